@@ -1,0 +1,48 @@
+"""Text for a person: progress on standard error, and aligned tables."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tqdm.auto import tqdm
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def progress(title: str, total: int | None, unit: str, initial: int = 0) -> Any:
+    """A bar with the time left. A log file gets it every 30 seconds."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=initial,
+        unit=unit,
+        mininterval=0.2 if watched else 30,
+        maxinterval=60,
+        dynamic_ncols=True,
+    )
+
+
+def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """Aligns the first `text_columns` to the left and the rest to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("years", 31_557_600), ("months", 2_629_800), ("days", 86_400)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds / 3600:.1f} hours" if seconds >= 5400 else f"{seconds / 60:.0f} minutes"

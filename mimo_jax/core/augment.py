@@ -1,0 +1,73 @@
+"""Augmentations of one image. Pixels run from 0 to 255; the network normalises them."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+from mimo_jax.core.draws import dirichlet, integers
+from mimo_jax.core.masks import Mask
+
+
+class Example(NamedTuple):
+    pixels: Float[Array, "height width channel"]
+    target: Float[Array, " classes"]
+
+
+class Context(NamedTuple):
+    """What an augmentation may use beside its image. XLA drops whatever it leaves unused."""
+
+    partner: Example  # From the whole training set, with its own crop and flip.
+    visible: Float[Array, "height width"]  # How much of each pixel this member passes on.
+
+
+def crop_and_flip(
+    key: PRNGKeyArray, image: UInt8[Array, "height width channel"], padding: int, flip: bool
+) -> UInt8[Array, "height width channel"]:
+    """A random crop of the image padded with black, mirrored half of the time if `flip`."""
+    offsets = 2 * padding + 1
+    top, left, mirror = integers(key, (offsets, offsets, 1 + flip))
+    padded = jnp.pad(image, ((padding, padding), (padding, padding), (0, 0)))
+    cropped = jax.lax.dynamic_slice(padded, (top, left, 0), image.shape)
+    return jnp.where(mirror, cropped[:, ::-1], cropped)
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """What follows the crop and flip. This one changes nothing."""
+
+    def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
+        return own
+
+
+@dataclasses.dataclass(frozen=True)
+class MixWithPartner(Augmentation):
+    """MixUp with `blend` as the mask, CutMix with `box`."""
+
+    mask: Mask
+    alpha: float
+    probability: float
+    own_image_dominates: bool
+
+    def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
+        coin_key, share_key, mask_key = jax.random.split(key, 3)
+        height, width = context.visible.shape
+        mask = self.mask(mask_key, dirichlet(share_key, self.alpha, 2)[0], (height, width))
+        if self.own_image_dominates:
+            mask = jnp.where(seen_share(mask, context.visible) < 0.5, 1 - mask, mask)
+        mask = jnp.where(jax.random.bernoulli(coin_key, self.probability), mask, 1)
+        share = seen_share(mask, context.visible)
+        return Example(
+            mask[..., None] * own.pixels + (1 - mask[..., None]) * context.partner.pixels,
+            share * own.target + (1 - share) * context.partner.target,
+        )
+
+
+def seen_share(
+    mask: Float[Array, "height width"], visible: Float[Array, "height width"]
+) -> Float[Array, ""]:
+    """The mask's share of what a member sees, or of the whole map if it sees nothing."""
+    weight = jnp.where(visible.sum() > 0, visible, 1)
+    return 1 - ((1 - mask) * weight).sum() / weight.sum()  # Exactly 1 for an unmixed image.

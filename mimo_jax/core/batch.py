@@ -1,0 +1,111 @@
+"""Builds a step's batch on the device, from the seed and the step number alone."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike, UInt8
+
+from mimo_jax.core.augment import Augmentation, Context, Example, crop_and_flip
+from mimo_jax.core.draws import Purpose, integers, keys_for
+from mimo_jax.core.mixing import Mixing
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def epoch_order(key: PRNGKeyArray, epoch: ScalarLike, count: int) -> Int[Array, " image"]:
+    """Kept out of the step, whose time would otherwise grow with the dataset."""
+    return jax.random.permutation(keys_for(key, epoch)[Purpose.ORDER], count)
+
+
+class Feed(NamedTuple):
+    """What a step reads. These are arguments, not constants, so seeds share a compilation."""
+
+    key: PRNGKeyArray
+    images: UInt8[Array, "image height width channel"]
+    labels: Int[Array, " image"]
+    order: Int[Array, " image"]
+
+
+class Batch(NamedTuple):
+    pixels: Float[Array, "member row height width channel"]
+    targets: Float[Array, "member row classes"]
+    masks: Float[Array, "member row stem_height stem_width"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    """Batch and input repetition (Havasi et al., 2021), member masks and augmentation."""
+
+    members: int
+    rows: int
+    classes: int
+    epochs: int
+    batch_repetition: int = 1
+    input_repetition: float = 0.0
+    padding: int = 0
+    flip: bool = False
+    stem_stride: int = 1
+    mixing: Mixing = Mixing()
+    augmentation: Augmentation = Augmentation()
+
+    @property
+    def images_per_step(self) -> int:
+        return self.rows // self.batch_repetition
+
+    def steps_per_epoch(self, images: int) -> int:
+        return images // self.images_per_step
+
+    def indices(
+        self, key: PRNGKeyArray, order: Int[Array, " image"], step: ScalarLike
+    ) -> Int[Array, "row member"]:
+        """The next images of the epoch, repeated, in each member's own order."""
+        start = step % self.steps_per_epoch(len(order)) * self.images_per_step
+        chosen = jax.lax.dynamic_slice_in_dim(order, start, self.images_per_step)
+        noise = jax.random.uniform(key, (1 + self.members, self.rows))
+        repeated = jnp.tile(chosen, self.batch_repetition)[noise[0].argsort()]
+        shared_rows = int(self.input_repetition * self.rows + 1e-9)  # 0.29 * 100 is below 29.
+        return repeated[noise[1:].at[:, :shared_rows].set(-1).argsort(stable=True).T]
+
+    def __call__(
+        self, feed: Feed, step: ScalarLike, split_rows: Callable[[Any], Any] = lambda rows: rows
+    ) -> Batch:
+        """Rows are keyed by their number in the whole batch, so devices change no draw."""
+        keys = keys_for(feed.key, step)
+        indices = self.indices(keys[Purpose.REPETITION], feed.order, step)
+        progress = (step + 1) / (self.epochs * self.steps_per_epoch(len(feed.order)))
+        build_row = functools.partial(self._row, feed, keys, progress)
+        return Batch(
+            *jax.vmap(build_row, out_axes=1)(*split_rows((indices, jnp.arange(self.rows))))
+        )
+
+    def _row(
+        self, feed: Feed, batch_keys: Array, progress: ScalarLike, indices: Array, number: Array
+    ) -> tuple[Array, ...]:
+        _, height, width, _ = feed.images.shape
+        stride = self.stem_stride
+        keys = jax.vmap(jax.random.fold_in, in_axes=(0, None))(batch_keys, number)
+        masks = self.mixing(
+            keys[Purpose.ROW_MIXING],
+            batch_keys[Purpose.BATCH_MIXING],
+            progress,
+            self.members,
+            (-(-height // stride), -(-width // stride)),
+        )
+        visible = masks.repeat(stride, axis=1).repeat(stride, axis=2)[:, :height, :width]
+        member_keys = jax.vmap(lambda key: jax.random.split(key, self.members), out_axes=1)(keys)
+        examples = jax.vmap(functools.partial(self._augmented, feed))(member_keys, indices, visible)
+        return examples.pixels, examples.target, masks
+
+    def _augmented(self, feed: Feed, keys: Array, index: Array, visible: Array) -> Example:
+        def example(key: PRNGKeyArray, index: Array) -> Example:
+            pixels = crop_and_flip(key, feed.images[index], self.padding, self.flip)
+            target = jax.nn.one_hot(feed.labels[index], self.classes)
+            return Example(pixels.astype(jnp.float32), target)
+
+        (partner_index,) = integers(keys[Purpose.PARTNER], [len(feed.labels)])
+        partner = example(keys[Purpose.PARTNER_CROP], partner_index)
+        own = example(keys[Purpose.CROP], index)
+        return self.augmentation(keys[Purpose.AUGMENTATION], own, Context(partner, visible))

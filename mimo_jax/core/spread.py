@@ -1,0 +1,60 @@
+"""Spreads one step function over devices. State is replicated and only the rows are split."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+AXIS = "data"
+
+
+class Spread:
+    """`jit` with sharding. The step sees the whole batch, and so does BatchNorm."""
+
+    needs_equal_shares = False
+
+    def __init__(self, devices: Sequence[Any]) -> None:
+        self.mesh = Mesh(np.array(devices), (AXIS,))
+        self.replicated = NamedSharding(self.mesh, PartitionSpec())
+
+    def replicate(self, tree: PyTree) -> PyTree:
+        """Puts values that every host holds alike on every device."""
+        return jax.device_put(tree, self.replicated)
+
+    def split_rows(self, tree: PyTree) -> PyTree:
+        return jax.lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec(AXIS)))
+
+    def average(self, tree: PyTree) -> PyTree:
+        """The mean over devices of what each found from its own rows."""
+        return tree
+
+    def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
+        return jax.jit(function, out_shardings=self.replicated, donate_argnums=donate)
+
+
+class PmapSpread(Spread):
+    """`pmap`. Each device sees its own rows, and so does BatchNorm."""
+
+    needs_equal_shares = True
+
+    def split_rows(self, tree: PyTree) -> PyTree:
+        device = jax.lax.axis_index(AXIS)
+        return jax.tree.map(lambda x: x.reshape(self.mesh.size, -1, *x.shape[1:])[device], tree)
+
+    def average(self, tree: PyTree) -> PyTree:
+        return jax.lax.pmean(tree, AXIS)
+
+    def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
+        mapped = jax.pmap(
+            lambda _, *arguments: function(*arguments),
+            AXIS,
+            in_axes=(0, None, None, None),
+            out_axes=None,
+            devices=list(self.mesh.devices),
+            donate_argnums=tuple(index + 1 for index in donate),
+        )
+        lanes = np.zeros(len(self.mesh.local_devices))
+        return lambda *arguments: mapped(lanes, *arguments)

@@ -1,0 +1,1 @@
+"""Images as uint8 arrays: downloads, tfds builders, and splits."""

@@ -1,0 +1,152 @@
+"""The official archives: fetching one, finding the user's copy, and reading either.
+
+Members are read into memory and never unpacked, so none can land outside a folder.
+"""
+
+import functools
+import hashlib
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import pooch
+import requests
+
+from mimo_jax import console
+from mimo_jax.errors import UsageError
+
+TIMEOUTS = (5, 15)  # Seconds to connect to each address, and of silence once connected.
+
+
+class Archive(NamedTuple):
+    url: str
+    size: int
+    checksum: str
+    folder: str  # What it unpacks to.
+    markers: tuple[str, ...]  # Any of these shows that a folder is the unpacked archive.
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+CIFAR10 = Archive(
+    "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz",
+    170_052_171,
+    "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
+    "cifar-10-batches-bin",
+    ("data_batch_1.bin", "test_batch.bin"),
+)
+CIFAR100 = Archive(
+    "https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz",
+    168_513_733,
+    "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
+    "cifar-100-binary",
+    ("train.bin", "test.bin"),
+)
+TINY_IMAGENET = Archive(
+    "http://cs231n.stanford.edu/tiny-imagenet-200.zip",
+    248_100_043,
+    "md5:90528d7ca1a48142e341f4ef8d21d0de",
+    "tiny-imagenet-200",
+    ("wnids.txt",),
+)
+
+
+@functools.cache  # Checking a large archive again for each of its files would be slow.
+def download(archive: Archive, folder: Path) -> Path:
+    """Nothing is kept unless the checksum matches."""
+    console.say(f"Fetching {archive.url} ({archive.size / 1e6:,.0f} MB) into {folder}")
+    pooch.get_logger().setLevel("WARNING")
+    fetch = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 20, timeout=TIMEOUTS)
+    try:
+        return Path(
+            pooch.retrieve(archive.url, archive.checksum, archive.name, folder, None, fetch)
+        )
+    except requests.RequestException as error:
+        cause = _explain(error)
+    except ValueError:
+        cause = "what arrived has the wrong checksum; it may be a web page or a damaged copy"
+    raise UsageError(
+        f"Could not download {archive.url}: {cause}.\nTry again, or put {archive.name} in a folder "
+        "and pass --config.data.dir=FOLDER. The digits data needs no download: "
+        "--config=digits_mimo."
+    )
+
+
+def _explain(error: requests.RequestException) -> str:
+    if error.response is not None:
+        return f"the server answered {error.response.status_code}"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "the connection was cut"
+    return f"the server cannot be reached or stopped answering ({type(error).__name__})"
+
+
+def find(archive: Archive, given: Path) -> Path:
+    """The archive or its unpacked folder, which `given` is or holds."""
+    if not given.exists():
+        raise UsageError(f"The data folder {given} does not exist. Correct data.dir or --data_dir.")
+    if given.is_file():
+        return given
+    for folder in (given / archive.folder / archive.folder, given / archive.folder, given):
+        if any((folder / marker).exists() for marker in archive.markers):
+            return folder
+    if (given / archive.name).is_file():
+        return given / archive.name
+    raise UsageError(
+        f"{given} holds neither {archive.name} nor the unpacked {archive.folder}/. Put one there "
+        f"(from {archive.url}), or leave data.dir unset to download it."
+    )
+
+
+class Files(NamedTuple):
+    """The files that match some glob patterns, in a folder, a tar or a zip."""
+
+    source: Path
+    patterns: Sequence[str]
+
+    def fingerprint(self) -> str:
+        """Changes whenever a file does: even a copy that keeps the old date gets a new ctime."""
+        paths = [self.source] if self.source.is_file() else self._in_folder()
+        stats = ((str(path), path.stat()) for path in paths)
+        facts = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+    def read(self) -> dict[str, bytes]:
+        """Contents by file name, without the folders."""
+        try:
+            return {PurePosixPath(path).name: content for path, content in self._contents()}
+        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise self.damaged("it is truncated, or is not an archive") from error
+
+    def damaged(self, cause: str) -> UsageError:
+        return UsageError(f"Cannot use {self.source}: {cause}. Download or unpack it again.")
+
+    def _in_folder(self) -> list[Path]:
+        paths = (path for pattern in self.patterns for path in self.source.glob(pattern))
+        return sorted(path for path in paths if self._wanted(path.as_posix()))
+
+    def _wanted(self, name: str) -> bool:
+        path = PurePosixPath(name)
+        return not path.name.startswith(".") and any(map(path.match, self.patterns))
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        if self.source.is_dir():
+            yield from ((path.as_posix(), path.read_bytes()) for path in self._in_folder())
+        elif zipfile.is_zipfile(self.source):
+            with zipfile.ZipFile(self.source) as zipped:
+                names = filter(self._wanted, zipped.namelist())
+                yield from ((name, zipped.read(name)) for name in names)
+        else:
+            with tarfile.open(self.source) as tar:
+                for member in tar:
+                    if member.isfile() and self._wanted(member.name):
+                        yield member.name, tar.extractfile(member).read()  # type: ignore[union-attr]
+
+
+def prepared_data_dir() -> Path:
+    return Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()

@@ -1,0 +1,110 @@
+"""The tfds builder of each benchmark. tfds's own need TensorFlow, and lack two of the sets."""
+
+import contextlib
+import functools
+import io
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet
+import tensorflow_datasets as tfds
+from tensorflow_datasets.proto import tf_example_pb2
+
+from mimo_jax import console
+from mimo_jax.data import archives
+from mimo_jax.data.archives import Files
+from mimo_jax.data.formats import Benchmark, Contents, Damaged
+from mimo_jax.data.splits import Split
+from mimo_jax.locks import Lease
+
+
+class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+    """One benchmark, from the user's files or the official download.
+
+    The config's name holds the files' fingerprint, so changed files are prepared anew. Writing
+    shards directly avoids tfds's shuffler, which needs TensorFlow beyond 1 GB.
+    """
+
+    name = "mimo_jax"
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, benchmark: Benchmark, source: Path | None) -> None:
+        self.benchmark = benchmark
+        self.files = source and Files(archives.find(benchmark.archive, source), benchmark.patterns)
+        origin = self.files.fingerprint() if self.files else "official"
+        with _quiet():
+            super().__init__(
+                data_dir=archives.prepared_data_dir(),
+                config=tfds.core.BuilderConfig(name=f"{benchmark.name}_{origin}"),
+                file_format="parquet",
+            )
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        image = tfds.features.Tensor(shape=self.benchmark.shape, dtype=np.uint8, encoding="bytes")
+        return tfds.core.DatasetInfo(
+            builder=self,
+            features=tfds.features.FeaturesDict({"image": image, "label": np.int64}),
+            homepage=self.benchmark.archive.url,
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+        )
+
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Any]]:
+        # tfds's downloader has no timeout and knows only SHA-256, so `archives` does the fetching.
+        files = self.files or Files(
+            archives.download(self.benchmark.archive, Path(dl_manager.download_dir)),
+            self.benchmark.patterns,
+        )
+        console.say(f"Preparing {self.benchmark.name} in {self.data_dir_root}")
+        try:
+            splits, classes = self.benchmark.parse(Contents(files.read()))
+        except Damaged as error:
+            raise files.damaged(str(error)) from error
+        self.info.metadata["classes"] = list(classes)
+        return {name: [functools.partial(_examples, split)] for name, split in splits.items()}
+
+    def prepare(self) -> None:
+        """Any number of processes may call this at once."""
+        if self.is_prepared():
+            return
+        root = Path(self.data_dir_root)
+        root.mkdir(parents=True, exist_ok=True)
+        with Lease(root / f"{self.name}_{self.benchmark.archive.folder}.lock").waiting(), _quiet():
+            self.download_and_prepare(
+                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+            )
+        self.info.read_from_directory(self.data_dir)  # Another process may have done the work.
+
+    def read(self, split: str) -> Split:
+        """In bulk: decoding row by row through tfds takes many times as long."""
+        info = self.info.splits[split]
+        images = np.empty((info.num_examples, *self.benchmark.shape), np.uint8)
+        labels = np.empty(info.num_examples, np.int32)
+        (path,) = info.filepaths
+        batches = pyarrow.parquet.ParquetFile(str(path)).iter_batches(batch_size=1000)
+        for index, row in enumerate(row for batch in batches for row in batch[0].to_pylist()):
+            fields = tf_example_pb2.Example.FromString(row).features.feature
+            images[index].flat = np.frombuffer(fields["image"].bytes_list.value[0], np.uint8)
+            labels[index] = fields["label"].int64_list.value[0]
+        return Split(images, labels)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """tfds prints to standard output, which is for results, and warns of every custom config."""
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _examples(split: Split) -> Iterator[tuple[int, dict[str, Any]]]:
+    for index, (image, label) in enumerate(zip(split.images, split.labels, strict=True)):
+        yield index, {"image": image, "label": int(label)}

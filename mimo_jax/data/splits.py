@@ -1,0 +1,68 @@
+"""Labelled images in memory, and fixed samples of them."""
+
+import hashlib
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Integer, UInt8
+
+
+class Split(NamedTuple):
+    images: UInt8[np.ndarray, "image height width channel"]
+    labels: Integer[np.ndarray, " image"]
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def take(self, indices: np.ndarray) -> Self:
+        return type(self)(self.images[indices], self.labels[indices])
+
+    def limit(self, count: int | None) -> Self:
+        """At most `count` images, across classes in proportion. No seed changes the sample."""
+        if count is None or count >= self.size:
+            return self
+        rank, class_size = _rank_in_class(self.labels)
+        return self.take(np.sort(np.argsort(rank / class_size, kind="stable")[:count]))
+
+    def hold_out(self, fraction: float) -> tuple[Self, Self]:
+        """The rest, and a fixed `fraction` of each class. Every class keeps an image."""
+        rank, class_size = _rank_in_class(self.labels)
+        held = rank >= np.maximum(1, class_size - np.round(fraction * class_size))
+        return self.take(~held), self.take(held)
+
+    def digest(self) -> str:
+        content = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        content.update(self.labels.astype("<i4").tobytes())
+        return content.hexdigest()[:16]
+
+
+class Dataset(NamedTuple):
+    train: Split
+    test: Split
+    classes: tuple[str, ...]
+    official: bool = True  # False if the files are not the size of the published set.
+
+
+def channel_statistics(
+    images: UInt8[np.ndarray, "image height width channel"],
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each channel's mean and standard deviation, with white as 1."""
+    counts = np.zeros((images.shape[-1], 256))
+    for start in range(0, len(images), 1024):  # A float copy of the whole set might not fit.
+        for channel, values in enumerate(np.moveaxis(images[start : start + 1024], -1, 0)):
+            counts[channel] += np.bincount(values.ravel(), minlength=256)
+    shares, levels = counts / counts.sum(axis=1, keepdims=True), np.arange(256) / 255
+    mean = shares @ levels
+    std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+    return tuple(mean.round(6).tolist()), tuple(np.maximum(std, 0.01).round(6).tolist())
+
+
+def _rank_in_class(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's place in a fixed shuffle of its class, and the size of that class."""
+    noise = np.random.RandomState(0).rand(len(labels))  # NumPy has frozen this stream.
+    order = np.lexsort((noise, labels))
+    sizes = np.bincount(labels)
+    rank = np.empty(len(labels), int)
+    rank[order] = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[order]]
+    return rank, sizes[labels]

@@ -1,0 +1,101 @@
+"""The command line: flags, messages and exit codes. Commands are imported late, for `--help`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from mimo_jax import __version__
+from mimo_jax.errors import Interrupted, MimoError, UsageError, unknown
+
+_OVERRIDE = "--config."
+_OVERRIDE_HELP = "Set any config field with --config.FIELD=VALUE, as in --config.train.epochs=2."
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = argparse.ArgumentParser(
+        prog="mimo-jax",
+        description="Train several classifiers inside one network, and measure their calibration.",
+        epilog="Without a command, trains. Try: mimo-jax --config=digits_cut_mixmo_cutmix",
+    )
+    parser.add_argument("--version", action="version", version=f"mimo_jax {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, purpose: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=purpose, description=purpose, epilog=epilog, allow_abbrev=False
+        )
+
+    train = command("train", "Train or resume one run, then evaluate it.", _OVERRIDE_HELP)
+    train.add_argument("--config", required=True, help="a file, or a name such as cifar100_mimo")
+    train.add_argument("--workdir", help="the run folder (default: runs/CONFIG/seedSEED)")
+    hosts = train.add_argument_group("several hosts")
+    hosts.add_argument("--distributed", action="store_true", help="join a TPU pod or a Slurm job")
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="elsewhere: host 0's address")
+    hosts.add_argument("--hosts", type=int, help="with --coordinator: the number of hosts")
+    hosts.add_argument("--host_index", type=int, help="with --coordinator: this host, from 0")
+
+    evaluate = command("evaluate", "Restore a run from its folder alone, and score it.")
+    evaluate.add_argument("--workdir", required=True, help="the run folder")
+    evaluate.add_argument("--data_dir", help="where the data is now, if it has moved")
+
+    score = command("score", "Score any model's saved predictions.")
+    score.add_argument(
+        "file",
+        help=".npz with labels and one of member_logits, logits, probs; or CSV with true_label, "
+        "pred_label, confidence; or CSV with label and a probability column for each class",
+    )
+    score.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser, list(commands.choices)
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser, names = _parser()
+    words = list(words) or ["--help"]
+    if not words[0].startswith("-") and words[0] not in names:
+        raise unknown("command", words[0], names)
+    if words[0] not in (*names, "-h", "--help", "--version"):
+        words.insert(0, "train")
+    overrides, rest, remaining = {}, [], iter(words)
+    for word in remaining:
+        if word.startswith(_OVERRIDE):
+            field, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+            overrides[field] = value if equals else next(remaining, "--")
+            if overrides[field].startswith("--") and not equals:
+                raise UsageError(f"{word} needs a value, as in {word}=VALUE.")
+        else:
+            rest.append(word)
+    flags = parser.parse_args(rest, argparse.Namespace(overrides=overrides))
+    if overrides and "config" not in flags:
+        raise UsageError(f"{flags.command} takes no {_OVERRIDE}FIELD flags.")
+    return flags
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    try:
+        flags = _parse(sys.argv[1:] if words is None else words)
+        from mimo_jax import commands
+
+        getattr(commands, flags.command)(flags)
+    except MimoError as error:
+        print(error if isinstance(error, Interrupted) else f"error: {error}", file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def run() -> None:
+    """The program. After a failure it skips JAX's exit hook, which would wait for other hosts."""
+    if status := main():
+        sys.stdout.flush()
+        os._exit(status)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,95 @@
+"""Every score at once, as the plain values that go into JSON."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from mimo_jax.metrics import ensemble, scores
+from mimo_jax.metrics.bins import Answers, equal_mass, equal_width
+from mimo_jax.metrics.ensemble import MemberLogits
+from mimo_jax.metrics.scores import Labels, Probs
+
+BINS = 15
+Summary = dict[str, Any]
+
+
+def of_members(member_logits: MemberLogits, labels: Labels) -> Summary:
+    """Scores of the mean of probabilities, with the other pooling, members and diversity."""
+    summary = plain(_of_members(member_logits, labels))
+    columns = summary["members"]
+    summary["members"] = [
+        dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+    ]
+    return summary
+
+
+def of_probs(probs: Probs, labels: Labels) -> Summary:
+    return plain(_of_probs(probs, labels))
+
+
+def of_answers(
+    confidence: Float[ArrayLike, " image"], correct: Bool[ArrayLike, " image"]
+) -> Summary:
+    """All that the top label alone can tell: no NLL and no Brier score."""
+    return plain(_of_answers(Answers(jnp.asarray(confidence, jnp.float32), jnp.asarray(correct))))
+
+
+def plain(tree: Any) -> Any:
+    """Python numbers, with None for what is not finite: JSON has no word for those."""
+    if isinstance(tree, Mapping):
+        first = [key for key in ("count", "accuracy", "nll", "ece") if key in tree]
+        return {key: plain(tree[key]) for key in (*first, *tree)}
+    if np.ndim(tree):
+        return [plain(value) for value in np.asarray(tree)]
+    value = np.asarray(tree).item()
+    return value if math.isfinite(value) else None
+
+
+@jax.jit
+def _of_answers(answers: Answers) -> Summary:
+    bins = equal_width(answers, BINS)
+    return {
+        "count": len(answers.correct),
+        "accuracy": answers.correct.mean(),
+        "ece": bins.ece(),
+        "equal_mass_ece": equal_mass(answers, BINS).ece(),
+        "mce": bins.mce(),
+        "gap": (answers.confidence - answers.correct).mean(),
+        "bins": bins._asdict(),
+    }
+
+
+@jax.jit
+def _of_probs(probs: Array, labels: Array) -> Summary:
+    return _of_answers(scores.top_label(probs, labels)) | {
+        "nll": scores.nll(probs, labels),
+        "brier": scores.brier(probs, labels),
+    }
+
+
+@jax.jit
+def _of_members(member_logits: Array, labels: Array) -> Summary:
+    def of_logits(logits: Array) -> Summary:
+        log_probs = jax.nn.log_softmax(logits)
+        nll = -scores.of_label(log_probs, labels).mean()
+        return _of_probs(jnp.exp(log_probs), labels) | {"nll": nll}
+
+    def without_bins(logits: Array) -> Summary:
+        return {name: value for name, value in of_logits(logits).items() if name != "bins"}
+
+    member_logits = member_logits.astype(jnp.float32)
+    summary = of_logits(ensemble.log_mean_probs(member_logits))
+    summary["mean_logits"] = without_bins(member_logits.mean(axis=0))
+    summary["members"] = jax.vmap(without_bins)(member_logits)
+    if len(member_logits) > 1:
+        summary["diversity"] = {
+            "disagreement": ensemble.disagreement(member_logits),
+            "kl": ensemble.pairwise_kl(member_logits),
+            "ratio_error": ensemble.ratio_error(member_logits, labels),
+        }
+    return summary

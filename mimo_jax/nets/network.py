@@ -1,0 +1,70 @@
+"""A stem and a head for each member, around one trunk."""
+
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Real
+
+from mimo_jax.nets.conv import Conv
+from mimo_jax.nets.trunks import Layers, Trunk
+
+
+class Network(nn.Module):
+    """The trunk gets M · Σ maskᵢ · stemᵢ(imageᵢ). Pixels run from 0 to 255."""
+
+    trunk: type[Trunk]
+    depth: int
+    width: int
+    members: int
+    classes: int
+    stem_stride: int = 1
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        pixels: Real[Array, "member row height width channel"],
+        masks: Float[Array, " member #row #stem_height #stem_width"],
+        train: bool = True,
+    ) -> Float[Array, "member row classes"]:
+        layers = self.layers(train)
+        stems = [self.stem(layers, pixels[i], f"stem_{i}") for i in range(self.members)]
+        scales = (self.members * masks[..., None]).astype(self.dtype)
+        mixed = sum(scale * stem for scale, stem in zip(scales, stems, strict=True))
+        features = self.trunk(self.depth, self.width, layers, name="trunk")(mixed)
+        return jnp.stack([self.head(f"head_{i}")(features) for i in range(self.members)])
+
+    def predict(
+        self, pixels: Real[Array, "row height width channel"]
+    ) -> Float[Array, "member row classes"]:
+        """Every member gets the same image and an even share."""
+        copies = jnp.broadcast_to(pixels, (self.members, *pixels.shape))
+        return self(copies, jnp.full((self.members, 1, 1, 1), 1 / self.members), train=False)
+
+    @nn.nowrap
+    def layers(self, train: bool) -> Layers:
+        return Layers(
+            conv=functools.partial(Conv, dtype=self.dtype),
+            norm=functools.partial(
+                nn.BatchNorm, not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype
+            ),
+        )
+
+    @nn.nowrap
+    def stem(self, layers: Layers, pixels: Array, name: str) -> Array:
+        normalised = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+        size = max(3, 2 * self.stem_stride - 1)  # Wide enough to skip no pixel.
+        return layers.conv(self.trunk.stem_features, size, self.stem_stride, name=name)(normalised)
+
+    @nn.nowrap
+    def head(self, name: str) -> nn.Module:
+        """In float32 whatever the trunk uses: rounded logits would move the calibration."""
+        std = self.trunk.head_std
+        start = nn.initializers.he_normal() if std is None else nn.initializers.normal(std)
+        return nn.Dense(
+            self.classes, kernel_init=start, dtype=jnp.float32, precision="highest", name=name
+        )

@@ -1,0 +1,78 @@
+"""The part of a network that members share: from stem features to one vector a row."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+
+class Layers(NamedTuple):
+    """What a trunk is built from. A method supplies these, and so can change every layer."""
+
+    conv: Callable[..., nn.Module]  # conv(features, size=3, stride=1)
+    norm: Callable[[], nn.Module]
+
+
+class Trunk(nn.Module):
+    """Maps [row, height, width, channel] to [row, feature], and says what goes around it."""
+
+    depth: int
+    width: int
+    layers: Layers
+
+    stem_features: ClassVar[int] = 16
+    stem_stride: ClassVar[int] = 1
+    head_std: ClassVar[float | None] = None  # None starts the heads He-normal.
+    default_size: ClassVar[tuple[int, int]] = (1, 1)  # Depth and width.
+    depth_rule: ClassVar[tuple[int, int]] = (1, 0)  # (a, b) allows the depths a·n + b, n ≥ 1.
+
+    @property
+    def blocks_per_group(self) -> int:
+        per_block, fixed = self.depth_rule
+        return (self.depth - fixed) // per_block
+
+
+def _residual(layers: Layers, activated: Array, features: int, stride: int) -> Array:
+    hidden = layers.conv(features, stride=stride)(activated)
+    return layers.conv(features)(nn.relu(layers.norm()(hidden)))
+
+
+class WideResNet(Trunk):
+    """WRN-depth-width (Zagoruyko and Komodakis, 2016), striding in a block's first convolution."""
+
+    default_size = (28, 10)
+    depth_rule = (6, 4)
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "row height width channel"]) -> Float[Array, "row feature"]:
+        conv, norm = self.layers.conv, self.layers.norm
+        for group in range(3):
+            features = 16 * self.width * 2**group
+            for block in range(self.blocks_per_group):
+                stride = 2 if group > 0 and block == 0 else 1
+                residual = _residual(self.layers, nn.relu(norm()(x)), features, stride)
+                x = residual + (conv(features, size=1, stride=stride)(x) if block == 0 else x)
+        return nn.relu(norm()(x)).mean(axis=(1, 2))
+
+
+class PreActResNet(Trunk):
+    """PreActResNet (He et al., 2016) as MixMo has it: a strided stem and no last activation."""
+
+    stem_features = 64
+    stem_stride = 2
+    head_std = 0.01
+    default_size = (18, 1)
+    depth_rule = (8, 2)
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "row height width channel"]) -> Float[Array, "row feature"]:
+        for group in range(4):
+            features = 64 * self.width * 2**group
+            for block in range(self.blocks_per_group):
+                stride = 2 if group > 0 and block == 0 else 1
+                activated = nn.relu(self.layers.norm()(x))
+                if stride > 1 or x.shape[-1] != features:
+                    x = self.layers.conv(features, size=1, stride=stride)(activated)
+                x = x + _residual(self.layers, activated, features, stride)
+        return x.mean(axis=(1, 2))

@@ -1,0 +1,50 @@
+"""The pictures in a run folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mimo_jax import plots
+from mimo_jax.core.batch import Batch
+from mimo_jax.metrics.summary import Summary
+
+_ROWS_SHOWN = 8
+
+
+@plots.styled()
+def reliability(path: Path, scores: Summary, title: str) -> None:
+    figure = Figure(figsize=(4.6, 5.6), layout="constrained")
+    curve, counts = figure.subplots(2, sharex=True, height_ratios=(4, 1))
+    plots.reliability(curve, scores["bins"], color=plots.COLOURS[0])
+    curve.set(
+        ylabel="Accuracy",
+        title=f"{title}\naccuracy {scores['accuracy']:.2%}, ECE {scores['ece']:.4f}",
+    )
+    curve.text(0.04, 0.95, "under-confident", color="grey", va="top")
+    curve.text(0.96, 0.04, "over-confident", color="grey", ha="right")
+    images = scores["bins"]["images"]
+    counts.stairs(images, np.linspace(0, 1, len(images) + 1), fill=True, color=plots.COLOURS[0])
+    counts.set(xlabel="Confidence", ylabel="Images")
+    plots.save(figure, path)
+
+
+@plots.styled()
+def inputs(path: Path, batch: Batch, classes: Sequence[str]) -> None:
+    """For each member: its images and their targets, and under them its masks."""
+    members, rows = len(batch.pixels), min(_ROWS_SHOWN, batch.pixels.shape[1])
+    figure = Figure(figsize=(1.3 * rows + 0.4, 3.1 * members + 0.3), layout="constrained")
+    figure.suptitle("The first rows of the first batch")
+    grid = figure.subplots(2 * members, rows, squeeze=False).reshape(members, 2, rows)
+    for member, row in np.ndindex(members, rows):
+        image_axes, mask_axes = grid[member, :, row]
+        target, mask = batch.targets[member, row], batch.masks[member, row]
+        labels = [k for k in np.argsort(-target)[:2] if target[k] >= 0.005]
+        caption = "\n".join(f"{classes[k][:12]}: {target[k]:.0%}" for k in labels)
+        plots.picture(image_axes, batch.pixels[member, row] / 255, caption)
+        plots.picture(mask_axes, mask, f"share {mask.mean():.2f}")
+    for member, (image_axes, mask_axes) in enumerate(grid[:, :, 0], 1):
+        image_axes.set_ylabel(f"Member {member}")
+        mask_axes.set_ylabel("its mask")
+    plots.save(figure, path)

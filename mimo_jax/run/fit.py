@@ -1,0 +1,159 @@
+"""Brings one network up to its last step: restores it, trains it, logs and saves."""
+
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from mimo_jax import console
+from mimo_jax.core.batch import Feed, epoch_order
+from mimo_jax.core.step import Learner, State
+from mimo_jax.data.splits import Dataset
+from mimo_jax.errors import Diverged, Interrupted
+from mimo_jax.metrics import summary
+from mimo_jax.run import build, figures, hosts
+from mimo_jax.run.build import DataFacts
+from mimo_jax.run.loop import Stretch, stretches
+from mimo_jax.run.predictor import Predictor
+from mimo_jax.run.signals import Signals
+from mimo_jax.store import checkpoints
+from mimo_jax.store.curves import Curves
+from mimo_jax.store.folder import RunFolder
+
+_PROFILED_STRETCHES = 3
+
+
+def fit(config: ConfigDict, dataset: Dataset, data: DataFacts, folder: RunFolder) -> None:
+    """Every host calls this. On return, the folder has a checkpoint at or past the last step."""
+    learner, key = build.learner(config, data), build.root_key(config.seed)
+    state = hosts.from_lead(_starting_state(learner, key, data, folder))
+    first, last = int(state.step), build.last_step(config, data)
+    if first >= last:
+        return
+    with contextlib.ExitStack() as stack:
+        signals = stack.enter_context(Signals())
+        scribe = None
+        if hosts.is_lead():
+            if not (picture := folder.path / "inputs.png").exists():
+                figures.inputs(picture, _first_batch(learner, key, dataset), data.classes)
+            scribe = _Scribe(config, dataset, data, folder, first, signals, stack)
+        run = stretches(
+            learner,
+            state,
+            dataset.train,
+            key,
+            last_step=last,
+            pause_every=[config.checkpoint.every_steps or last, _evaluation_interval(config, data)],
+            seconds=config.log.every_seconds,
+            signals=signals,
+        )
+        del state  # The loop's first step takes over its buffers.
+        for stretch in _profiled(run, folder) if config.log.profile and scribe else run:
+            if scribe:
+                scribe.note(stretch)
+            if stretch.signal:
+                message = f"Stopped and saved at step {stretch.step:,}. The same command resumes."
+                raise Interrupted(message, stretch.signal)
+
+
+def _items(state: State) -> dict[str, Any]:
+    """Apart, so that evaluation reads only the weights. Optax's class names are not stored."""
+    return {"weights": state.weights, "training": {"optimizer": jax.tree.leaves(state.optimizer)}}
+
+
+def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFolder) -> State:
+    init = functools.partial(learner.init, image_shape=data.shape)
+    shapes = jax.eval_shape(init, key)
+    if not hosts.is_lead():
+        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    if not folder.steps():
+        return jax.jit(init)(key)
+    step, items = checkpoints.restore(folder, _items(shapes))
+    checkpoints.discard_after(folder, step)
+    console.say(f"Resuming from step {step:,}")
+    structure = jax.tree.structure(shapes.optimizer)
+    optimizer = jax.tree.unflatten(structure, items["training"]["optimizer"])
+    return State(step=np.int32(step), optimizer=optimizer, **items["weights"])  # type: ignore[arg-type]
+
+
+def _first_batch(learner: Learner, key: Any, dataset: Dataset) -> Any:
+    feed = Feed(key, *dataset.train, epoch_order(key, 0, dataset.train.size))
+    return jax.device_get(jax.jit(learner.batching)(feed, 0))
+
+
+def _evaluation_interval(config: ConfigDict, data: DataFacts) -> int:
+    """A whole number of epochs, in steps."""
+    epochs = math.ceil(config.train.epochs / max(1, config.log.evaluations))
+    return epochs * build.total_steps(config, data) // config.train.epochs
+
+
+def _profiled(run: Iterator[Stretch], folder: RunFolder) -> Iterator[Stretch]:
+    """Traces a few stretches after the first, which compiles."""
+    yield next(run)
+    with jax.profiler.trace(folder.path / "tensorboard", create_perfetto_trace=True):
+        yield from (stretch for _, stretch in zip(range(_PROFILED_STRETCHES), run, strict=False))
+    console.say(f"Profile: {folder}/tensorboard/plugins/profile (open in Perfetto or XProf)")
+    yield from run
+
+
+class _Scribe:
+    """The lead host's work after each stretch: the bar, the curves and the checkpoints."""
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        dataset: Dataset,
+        data: DataFacts,
+        folder: RunFolder,
+        first_step: int,
+        signals: Signals,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self.saving, self.test, self.signals = config.checkpoint, dataset.test, signals
+        self.last_step = build.last_step(config, data)
+        self.evaluation_interval = _evaluation_interval(config, data)
+        self.schedule = jax.jit(build.schedule(config, data))
+        self.predictor = Predictor(build.network(config, data), config.train.batch_size)
+        self.checkpoints = stack.enter_context(checkpoints.Checkpoints(folder))
+        curves = Curves(folder.path / "tensorboard", first_step + 1)
+        self.curves = stack.enter_context(contextlib.closing(curves))
+        name = f"{folder.path.parent.name}/{folder.path.name}"
+        self.bar = stack.enter_context(console.progress(name, self.last_step, "step", first_step))
+        self.first_step, self.saved_at = first_step, time.monotonic()
+
+    def note(self, stretch: Stretch) -> None:
+        self._log(stretch)
+        self.checkpoints.check()
+        finishing = stretch.signal or stretch.step == self.last_step
+        on_step = self.saving.every_steps and stretch.step % self.saving.every_steps == 0
+        if finishing or on_step or time.monotonic() - self.saved_at >= self.saving.every_seconds:
+            self._save(stretch)
+        if not finishing and stretch.step % self.evaluation_interval == 0:
+            with self.signals.abandoning():
+                self._evaluate(stretch)
+
+    def _log(self, stretch: Stretch) -> None:
+        if self.bar.n == self.first_step:
+            self.bar.unpause()  # The time left should not count compilation.
+        self.bar.set_postfix(loss=f"{stretch.loss:.3f}", refresh=False)
+        self.bar.update(stretch.step - self.bar.n)
+        values = {name: getattr(stretch, name) for name in ("loss", "accuracy", "rows_per_second")}
+        values["learning_rate"] = float(self.schedule(stretch.step - 1))
+        self.curves.add(stretch.step, "train", values)
+
+    def _save(self, stretch: Stretch) -> None:
+        items = jax.device_get(_items(stretch.state))
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(items)):
+            raise Diverged(stretch.step)
+        self.checkpoints.save(stretch.step, items)
+        self.saved_at = time.monotonic()
+
+    def _evaluate(self, stretch: Stretch) -> None:
+        logits = self.predictor(jax.device_get(stretch.state.weights), self.test.images)
+        self.curves.add_scores(stretch.step, summary.of_members(logits, self.test.labels))

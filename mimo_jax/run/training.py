@@ -1,0 +1,86 @@
+"""Trains, resumes or reprints one run."""
+
+import contextlib
+
+from ml_collections import ConfigDict
+
+from mimo_jax import catalog, console
+from mimo_jax.config import resolve
+from mimo_jax.data.splits import Dataset
+from mimo_jax.errors import Diverged, UsageError
+from mimo_jax.run import build, evaluation, hosts, identity, messages, runtime
+from mimo_jax.run.build import DataFacts
+from mimo_jax.run.evaluation import Metrics
+from mimo_jax.run.fit import fit
+from mimo_jax.run.trained import Trained
+from mimo_jax.store.folder import RunFolder
+
+
+def train(config: ConfigDict, folder: RunFolder) -> Metrics | None:
+    """The run's metrics; on a host other than the lead, None."""
+    config = resolve(config)
+    runtime.configure(config.deterministic)
+    build.spread(config)  # Refuses a batch that the devices cannot share, before any download.
+    if folder.steps():
+        identity.check_config(config, folder)
+    dataset, data = _load(config)
+    with runtime.explaining_memory(), contextlib.ExitStack() as stack:
+        metrics, trained = None, False
+        if hosts.is_lead():
+            stack.enter_context(folder.claimed())
+            metrics = _open(config, data, folder)
+            trained = metrics is not None or folder.has_only_weights()
+        if not hosts.from_lead(trained):
+            try:
+                fit(config, dataset, data, folder)
+            except Diverged as error:
+                if hosts.is_lead():
+                    folder.write("run.json", folder.record() | {"diverged_at": error.step})
+                raise
+        if hosts.is_lead() and metrics is None:
+            metrics = evaluation.score(Trained(folder), dataset)
+        return metrics
+
+
+def _load(config: ConfigDict) -> tuple[Dataset, DataFacts]:
+    """Says what is to come before anything slow, a download above all."""
+    messages.announce_devices(config)
+    downloading = catalog.DATASETS[config.data.name].source(config).needs_download()
+    if expected := DataFacts.expected(config) if downloading else None:
+        messages.announce_plan(config, expected)
+    dataset = build.dataset(config)
+    data = DataFacts.of(config, dataset)
+    if not expected:
+        messages.announce_plan(config, data)
+    return dataset, data
+
+
+def _open(config: ConfigDict, data: DataFacts, folder: RunFolder) -> Metrics | None:
+    """Readies the folder for this run. Returns the stored metrics if they are all that is asked."""
+    console.say(f"Folder: {folder}")
+    if not folder.steps():
+        with contextlib.suppress(UsageError):  # Results outlive checkpoints that a user deleted.
+            identity.check_config(config, folder)
+            if metrics := _finished(config, data, folder):
+                return metrics
+        folder.begin(config.to_dict(), {"data": data._asdict(), "starts": [runtime.provenance()]})
+        return None
+    identity.check_config(config, folder)
+    if metrics := _finished(config, data, folder):
+        return metrics
+    record = folder.record()
+    record.pop("diverged_at", None)
+    starts = [record["starts"][0], *record["starts"][1:][-98:], runtime.provenance()]
+    folder.write("run.json", record | {"data": data._asdict(), "starts": starts})
+    folder.write_config(config.to_dict())
+    return None
+
+
+def _finished(config: ConfigDict, data: DataFacts, folder: RunFolder) -> Metrics | None:
+    identity.check_data(data, folder)
+    metrics = folder.metrics()
+    same_test = folder.record()["data"]["test_digest"] == data.test_digest
+    if metrics and same_test and metrics["step"] >= build.last_step(config, data):
+        console.say(f"Already trained to step {metrics['step']:,}; these are the stored scores.")
+        return metrics
+    return None

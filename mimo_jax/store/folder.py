@@ -1,0 +1,120 @@
+"""A run folder's files, other than its checkpoints."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mimo_jax import files
+from mimo_jax.errors import MimoError, UsageError
+from mimo_jax.locks import Busy, Lease
+
+FORMAT = 1
+_RESULTS = ("metrics.json", "predictions/test.npz", "reliability.png", "inputs.png")
+
+
+class RunFolder:
+    """Making one creates nothing on disk."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = files.local_path(path)
+        self._lease = Lease(self.path / "run.lock")
+
+    def __str__(self) -> str:
+        inside = self.path.is_relative_to(Path.cwd())
+        return str(self.path.relative_to(Path.cwd()) if inside else self.path)
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Creates the folder if need be, and keeps other processes from writing to it."""
+        with contextlib.ExitStack() as stack:
+            try:
+                with files.writing_to(self.path):
+                    self.path.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(self._lease.exclusive())
+            except Busy:
+                raise UsageError(
+                    f"Another process is using {self}. Stop it, or choose another --workdir."
+                ) from None
+            for leftover in (*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")):
+                leftover.unlink()
+            yield
+
+    def check_claim(self) -> None:
+        if self._lease.lost:
+            raise MimoError(f"This process has lost its lock on {self}, so it stops unsaved.")
+
+    def steps(self) -> list[int]:
+        """Of the checkpoints whose saving finished, oldest first."""
+        saved = self.path.glob("checkpoints/*")
+        return sorted(int(path.name) for path in saved if path.name.isdigit())
+
+    def begin(self, config: dict[str, Any], record: dict[str, Any]) -> None:
+        """Starts a run, without the results of whatever never reached a checkpoint here."""
+        for name in _RESULTS:
+            (self.path / name).unlink(missing_ok=True)
+        for curves in self.path.glob("tensorboard/events.out.tfevents.*"):
+            curves.unlink()
+        self.write("run.json", record)
+        self.write_config(config)
+
+    def config(self) -> dict[str, Any]:
+        self.record()  # A newer format is refused before anything else is read.
+        return self._required("config.json")
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        files.write_json(self.path / "config.json", config)
+
+    def record(self) -> dict[str, Any]:
+        """What the config does not say: the data as found, versions and devices."""
+        return self._required("run.json")
+
+    def metrics(self) -> dict[str, Any] | None:
+        return self.read("metrics.json")
+
+    def write_predictions(self, name: str, member_logits: np.ndarray, labels: np.ndarray) -> None:
+        with files.replacing(self.path / "predictions" / f"{name}.npz") as file:
+            np.savez(file, member_logits=member_logits, labels=labels)
+
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        files.write_json(self.path / name, {"format": FORMAT} | content)
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        """None if the file is absent."""
+        try:
+            content = json.loads((self.path / name).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError as error:
+            raise UsageError(
+                f"{self}/{name} is damaged ({error}). Restore it from a copy, or remove it if it "
+                "is metrics.json, which can be made again."
+            ) from error
+        if content.get("format", FORMAT) > FORMAT:
+            raise UsageError(
+                f"{self} is in run format {content['format']}, and this release reads up to "
+                f"format {FORMAT}. Upgrade mimo_jax."
+            )
+        return content
+
+    def keep_only_weights(self) -> None:
+        """Drops what only training needs. Each removal leaves a folder that still evaluates."""
+        self.write("run.json", self.record() | {"weights_only": True})
+        *older, newest = self.steps()
+        for name in (*map(str, older), f"{newest}/training"):
+            shutil.rmtree(self.path / "checkpoints" / name, ignore_errors=True)
+
+    def has_only_weights(self) -> bool:
+        return bool(self.record().get("weights_only"))
+
+    def _required(self, name: str) -> dict[str, Any]:
+        if (content := self.read(name)) is None:
+            raise UsageError(
+                f"{self} holds no run: it has no {name}. Give --workdir the folder that training "
+                "named, such as runs/digits_mimo/seed0."
+            )
+        return content
