@@ -18,7 +18,6 @@ def train(flags: Namespace) -> None:
         raise UsageError(f"{flags.config} is a study. Use: mimo-jax study --config={flags.config}")
     config = resolve(files.overridden(config, flags.overrides))
     folder = RunFolder(flags.workdir or f"runs/{Path(flags.config).stem}/seed{config.seed}")
-    runtime.keep_freed_memory()
     runtime.configure(config.deterministic)
     address = (flags.coordinator, flags.hosts, flags.host_index)
     if address.count(None) not in (0, 3):
@@ -31,10 +30,9 @@ def train(flags: Namespace) -> None:
 
 
 def evaluate(flags: Namespace) -> None:
-    from mimo_jax.run import evaluation, runtime
+    from mimo_jax.run import evaluation
     from mimo_jax.store.folder import RunFolder
 
-    runtime.keep_freed_memory()
     print(display.metrics(evaluation.evaluate(RunFolder(flags.workdir), flags.data_dir)))
 
 

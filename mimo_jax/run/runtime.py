@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import ctypes
 import datetime
 import json
 import os
@@ -19,7 +18,6 @@ import mimo_jax
 from mimo_jax.errors import MimoError
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
 def configure(deterministic: bool = False) -> None:
@@ -31,13 +29,6 @@ def configure(deterministic: bool = False) -> None:
     flag, flags = "--xla_gpu_deterministic_ops=true", os.environ.get("XLA_FLAGS", "")
     if deterministic and flag not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {flag}".strip()
-
-
-def keep_freed_memory() -> None:
-    """XLA on a CPU allocates its work space anew each step, and glibc would fault it in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def cores() -> int:

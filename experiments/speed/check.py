@@ -1,0 +1,60 @@
+"""Checks a GPU or a TPU in a few minutes, with no download: is it right, does it learn, how fast?"""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from mimo_jax import files
+
+from . import race
+from .cases import Case
+
+# bfloat16 keeps 8 bits. At the start, rounding flips enough ReLUs to move the gradients much more
+# than the loss; a wrong kernel moves them by 1 or more.
+_LIMITS = {
+    "bfloat16": {"loss": 0.01, "gradients": 0.3},
+    "pytorch": {"loss": 1e-4, "gradients": 0.01},
+}
+_LEAST_ACCURACY = 0.95
+
+
+def short_run() -> float:
+    from mimo_jax.config import cell
+    from mimo_jax.run import training
+    from mimo_jax.store.folder import RunFolder
+
+    with tempfile.TemporaryDirectory() as folder:
+        metrics = training.train(cell("digits", "cut_mixmo", "cutmix"), RunFolder(folder))
+    return metrics["test"]["accuracy"] if metrics else 0.0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m experiments.speed.check", description=__doc__)
+    parser.add_argument("--output", type=Path, default=Path("accelerator.json"))
+    flags, start = parser.parse_args(), time.monotonic()
+
+    machine = race.apart("ours", "machine")
+    if machine["platform"] == "cpu":
+        parser.error("JAX finds no GPU or TPU. Install the cuda or the tpu extra.")
+    rivals, small = race.peers(machine["platform"]), Case("wrn", 16, 4, 32)
+    errors = {"bfloat16": race.apart("agreement", "with_float32", small)}
+    if rivals:
+        errors["pytorch"] = race.apart("agreement", "with_peer", small)
+    accuracy = race.apart("check", "short_run")
+    races = [race.race(Case("wrn", 28, 10, rows), machine, rivals, rounds=5) for rows in (64, 512)]
+    passed = accuracy >= _LEAST_ACCURACY and all(
+        error <= _LIMITS[name][part] for name in errors for part, error in errors[name].items()
+    )
+    found = {"passed": passed, "relative_errors": errors, "digits_accuracy": accuracy}
+    found["seconds"] = round(time.monotonic() - start)
+    files.write_json(flags.output, found | {"machine": machine, "races": races})
+    print(
+        race.table(races, machine), *(f"{name}: {value}" for name, value in found.items()), sep="\n"
+    )
+    sys.exit(not passed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Our side: the very step and predictor that a run uses."""
+
+import functools
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from mimo_jax.config import cell, resolve
+from mimo_jax.config.fields import updated
+from mimo_jax.core.batch import Feed, epoch_order
+from mimo_jax.core.step import Learner, Tally
+from mimo_jax.data.splits import Dataset, Split
+from mimo_jax.run import build, cost, runtime
+from mimo_jax.run.build import DataFacts
+from mimo_jax.run.predictor import Predictor
+
+from .cases import CELLS, Case
+
+
+def set_up(case: Case, precision: str = "auto") -> tuple[ConfigDict, DataFacts, Learner, Feed]:
+    fields = {"model.depth": case.depth, "model.width": case.width, "train.batch_size": case.rows}
+    config = cell("cifar100" if case.is_wrn else "tiny_imagenet", *CELLS[case.cell])
+    config = resolve(updated(config, fields | {"precision": precision}))
+    split, key = Split(*case.data()), build.root_key(0)
+    data = DataFacts.of(config, Dataset(split, split, tuple(map(str, range(case.classes)))))
+    learner = build.learner(config, data)
+    feed = learner.spread.replicate(Feed(key, *split, epoch_order(key, 0, split.size)))
+    return config, data, learner, feed
+
+
+class Ours:
+    def __init__(self, case: Case) -> None:
+        config, data, learner, feed = set_up(case)
+        self.flop_per_image = cost.of(config, data).predict_flop
+        state = jax.jit(functools.partial(learner.init, image_shape=data.shape))(feed.key)
+        self.state, self.tally = learner.spread.replicate((state, Tally.empty()))
+        self.latest: Any = None
+        step, images = learner.compiled_step(), feed.images[: case.rows]
+        predict = Predictor(build.network(config, data), case.rows).predict_batch
+        batch = learner.spread.compile(learner.batching)
+
+        def train() -> None:
+            self.state, self.tally = step(self.state, self.tally, feed)
+
+        def evaluate() -> None:
+            self.latest = predict(self.state.weights, images)
+
+        def build_batch() -> None:
+            self.latest = batch(feed, self.state.step)
+
+        self.tasks = {"train": train, "evaluate": evaluate, "batch": build_batch}
+
+    def wait(self) -> None:
+        jax.block_until_ready((self.tally, self.latest))
+
+    def peak_bytes(self) -> int | None:
+        return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+
+
+def machine() -> dict[str, Any]:
+    """What this is, and the best rate of its largest matrix product, in FLOP a second."""
+    on_cpu = jax.default_backend() == "cpu"
+    size, dtype = (2048, jnp.float32) if on_cpu else (8192, jnp.bfloat16)
+    matrix, square = jax.random.normal(jax.random.key(0), (size, size), dtype), jax.jit(jnp.matmul)
+    seconds = []
+    for _ in range(6):
+        start = time.perf_counter()
+        jax.block_until_ready([square(matrix, matrix) for _ in range(5)])
+        seconds.append((time.perf_counter() - start) / 5)
+    rate = 2 * size**3 / min(seconds) * (1 if on_cpu else jax.device_count())
+    return runtime.provenance() | {"platform": jax.default_backend(), "matmul_flops": rate}
