@@ -10,7 +10,7 @@ from mimo_jax.core import masks
 from mimo_jax.core.augment import Augmentation, MixWithPartner
 from mimo_jax.core.mixing import Mixing, MixMo
 from mimo_jax.core.spread import PmapSpread, Spread
-from mimo_jax.data import formats, sources
+from mimo_jax.data import archives, formats, sources
 from mimo_jax.errors import unknown
 from mimo_jax.nets.trunks import PreActResNet, Trunk, WideResNet
 
@@ -89,6 +89,7 @@ class DatasetRow(NamedTuple):
     rate_per_image: float  # The peak learning rate is this times B / b.
     mean_and_std: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # None: measure them.
     benchmark: formats.Benchmark | None = None
+    corrupted: archives.Archive | None = None
 
 
 _CIFAR_RECIPE = {
@@ -118,22 +119,30 @@ _DIGITS_RECIPE = _CIFAR_RECIPE | {
     "train.warmup": 1 / 30,
     "train.decay_at": (2 / 3, 9 / 10),
 }
-_CIFAR_COLOURS = (125.3 / 255, 123.0 / 255, 113.9 / 255), (0.2023, 0.1994, 0.2010)
+_CIFAR = {
+    "defaults": _CIFAR_RECIPE,
+    "rate_per_image": 0.1 / 128,
+    "mean_and_std": ((125.3 / 255, 123.0 / 255, 113.9 / 255), (0.2023, 0.1994, 0.2010)),
+}
 
 
-def _published(title: str, benchmark: formats.Benchmark, *recipe: Any) -> DatasetRow:
+def _published(title: str, benchmark: formats.Benchmark, **row: Any) -> DatasetRow:
     def source(config: ConfigDict) -> sources.Source:
         return sources.Published(benchmark, config.data.dir)
 
-    return DatasetRow(title, source, *recipe)._replace(benchmark=benchmark)
+    return DatasetRow(title, source, benchmark=benchmark, **row)
 
 
 DATASETS = Table(
     "data.name",
-    cifar10=_published("CIFAR-10", formats.CIFAR10, _CIFAR_RECIPE, 0.1 / 128, _CIFAR_COLOURS),
-    cifar100=_published("CIFAR-100", formats.CIFAR100, _CIFAR_RECIPE, 0.1 / 128, _CIFAR_COLOURS),
+    cifar10=_published("CIFAR-10", formats.CIFAR10, corrupted=archives.CIFAR10_C, **_CIFAR),
+    cifar100=_published("CIFAR-100", formats.CIFAR100, corrupted=archives.CIFAR100_C, **_CIFAR),
     tiny_imagenet=_published(
-        "Tiny ImageNet", formats.TINY_IMAGENET, _TINY_IMAGENET_RECIPE, 0.2 / 100, ((0.5,), (0.5,))
+        "Tiny ImageNet",
+        formats.TINY_IMAGENET,
+        defaults=_TINY_IMAGENET_RECIPE,
+        rate_per_image=0.2 / 100,
+        mean_and_std=((0.5,), (0.5,)),
     ),
     digits=DatasetRow("Digits", lambda config: sources.Digits(), _DIGITS_RECIPE, 0.4 / 128),
 )

@@ -5,7 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from mimo_jax import display
-from mimo_jax.errors import UsageError
+from mimo_jax.errors import MimoError, UsageError
+from mimo_jax.files import local_path
 
 
 def train(flags: Namespace) -> None:
@@ -33,7 +34,8 @@ def evaluate(flags: Namespace) -> None:
     from mimo_jax.run import evaluation
     from mimo_jax.store.folder import RunFolder
 
-    print(display.metrics(evaluation.evaluate(RunFolder(flags.workdir), flags.data_dir)))
+    metrics = evaluation.evaluate(RunFolder(flags.workdir), flags.data_dir, flags.corrupted)
+    print(display.metrics(metrics))
 
 
 def score(flags: Namespace) -> None:
@@ -41,3 +43,41 @@ def score(flags: Namespace) -> None:
 
     scores = scoring.score_file(Path(flags.file).expanduser())
     print(json.dumps(scores) if flags.json else display.scores(scores))
+
+
+def study(flags: Namespace) -> None:
+    import jax
+
+    from mimo_jax.config import files
+    from mimo_jax.study import launch, plan
+
+    jax.config.update("jax_platforms", "cpu")  # The accelerators are for the runs.
+    config, workdir = files.load(flags.config, "experiments"), local_path(flags.workdir)
+    planned = plan.make(plan.overridden(config, flags.overrides), workdir)
+    chosen = plan.select(planned.runs, flags.only)
+    if flags.dry_run:
+        print(launch.dry_run(chosen))
+        return
+    failures = launch.run(planned, chosen, flags.slurm)
+    try:
+        _report([workdir], workdir / "report", flags.margin, workdir / "results.csv")
+    finally:
+        if failures:
+            lines = [f"{name}: {cause}" for name, cause in failures.items()]
+            raise MimoError("\n  ".join([f"{len(lines)} of {len(chosen)} runs failed:", *lines]))
+
+
+def report(flags: Namespace) -> None:
+    _report(
+        [local_path(source) for source in flags.sources], local_path(flags.output), flags.margin
+    )
+
+
+def _report(sources: list[Path], output: Path, margin: float, table: Path | None = None) -> None:
+    from mimo_jax.study import report, results
+
+    joined = results.join(sources)
+    if table:
+        results.write_csv(table, joined)
+    print(report.write(joined, output, margin))
+    print(f"\nReport: {output / 'report.html'}")

@@ -33,7 +33,17 @@ def scores(summary: Mapping[str, Any]) -> str:
 
 def metrics(run: Mapping[str, Any]) -> str:
     unfinished = f" of {run['total_steps']:,}" if run["step"] < run["total_steps"] else ""
-    return f"Test scores at step {run['step']:,}{unfinished}\n{scores(run['test'])}"
+    text = f"Test scores at step {run['step']:,}{unfinished}\n{scores(run['test'])}"
+    return f"{text}\n\n{_corrupted(run['corrupted'])}" if "corrupted" in run else text
+
+
+def _corrupted(summary: Mapping[str, Any]) -> str:
+    label = " (partial)" if summary["partial"] else ""
+    rows = {f"Mean over {5 * len(summary['sets'])} sets{label}": summary}
+    if summary["standard"]:
+        rows[f"Standard types{label}"] = summary["standard"]
+    rows[f"All images pooled{label}"] = {"ece": summary["pooled_ece"]}
+    return f"Corrupted images: {len(summary['sets'])} of 19 types\n{_table(rows)}"
 
 
 def _table(rows: Mapping[str, Mapping[str, Any]]) -> str:

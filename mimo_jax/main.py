@@ -39,6 +39,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     evaluate.add_argument("--workdir", required=True, help="the run folder")
     evaluate.add_argument("--data_dir", help="where the data is now, if it has moved")
 
+    evaluate.add_argument(
+        "--corrupted", action="store_true", help="also score CIFAR-C (a 2.9 GB download)"
+    )
+
     score = command("score", "Score any model's saved predictions.")
     score.add_argument(
         "file",
@@ -46,7 +50,36 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         "pred_label, confidence; or CSV with label and a probability column for each class",
     )
     score.add_argument("--json", action="store_true", help="print one JSON object")
+
+    study = command("study", "Run or resume a factorial study, then report.", _OVERRIDE_HELP)
+    study.add_argument("--config", required=True, help="a file, or a name such as paper or digits")
+    study.add_argument("--workdir", required=True, help="the study folder")
+    study.add_argument(
+        "--only", metavar="PATTERN", help="some runs, as in cifar10 or '*_mixup/seed0,seed1'"
+    )
+    study.add_argument("--dry_run", action="store_true", help="list the runs and their cost")
+    study.add_argument(
+        "--slurm",
+        nargs="?",
+        const="",
+        metavar="OPTIONS",
+        help="submit a job array, as in --slurm='--partition=gpu --gres=gpu:1 --time=4:00:00'",
+    )
+
+    report = command("report", "Tables, figures and verdicts from studies or results CSVs.")
+    report.add_argument("sources", nargs="+", metavar="SOURCE", help="a study folder or a CSV")
+    report.add_argument("--output", required=True, help="the folder for the report")
+    for reporting in (study, report):
+        reporting.add_argument(
+            "--margin", type=_margin, default=0.005, help="the rise in ECE that counts as harm"
+        )
     return parser, list(commands.choices)
+
+
+def _margin(text: str) -> float:
+    if not 0 <= float(text) < 0.25:
+        raise argparse.ArgumentTypeError("give a fraction below 0.25: 0.005 is half a point of ECE")
+    return float(text)
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:

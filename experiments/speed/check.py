@@ -1,4 +1,4 @@
-"""Checks a GPU or a TPU in a few minutes, with no download: is it right, does it learn, how fast?"""
+"""Checks a GPU or a TPU with no download: is it right, does it learn, and how fast is it?"""
 
 import argparse
 import sys

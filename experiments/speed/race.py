@@ -67,7 +67,9 @@ def race(
 
 def table(races: list[dict[str, Any]], machine: dict[str, Any]) -> str:
     """A ratio is our rows a second over those of PyTorch's faster mode."""
-    rows = ["Work|Task|Rows/s|PyTorch|Ratio|Of matmul|Batch|Compile s|Peak GB".split("|")]
+    rows = [
+        ["Work", "Task", "Rows/s", "PyTorch", "Ratio", "Of matmul", "Batch", "Compile s", "Peak GB"]
+    ]
     for result in races:
         case, rivals = Case(**result["case"]), dict(result["contenders"])
         ours = rivals.pop("ours")

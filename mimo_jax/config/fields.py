@@ -107,6 +107,6 @@ def updated(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     return config
 
 
-def recipe(config: ConfigDict) -> dict[str, Any]:
+def recipe(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
     """The fields that decide what a run computes."""
     return {k: v for k, v in flatten(config).items() if not k.startswith(FREE_FIELDS)}

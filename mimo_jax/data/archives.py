@@ -27,7 +27,7 @@ class Archive(NamedTuple):
     size: int
     checksum: str
     folder: str  # What it unpacks to.
-    markers: tuple[str, ...]  # Any of these shows that a folder is the unpacked archive.
+    markers: tuple[str, ...] = ()  # Any of these files identifies that folder if it was renamed.
 
     @property
     def name(self) -> str:
@@ -56,6 +56,23 @@ TINY_IMAGENET = Archive(
     ("wnids.txt",),
 )
 
+CIFAR10_C = Archive(
+    "https://zenodo.org/records/2535967/files/CIFAR-10-C.tar",
+    2_918_471_680,
+    "sha256:c72763e101c723b7c507b96205f7e938912a5d587376173b825850cf3cb876a7",
+    "CIFAR-10-C",
+)
+CIFAR100_C = Archive(
+    "https://zenodo.org/records/3555552/files/CIFAR-100-C.tar",
+    2_918_473_216,
+    "md5:11f0ed0f1191edbf9fa23466ae6021d3",
+    "CIFAR-100-C",
+)
+
+
+class Unavailable(UsageError):
+    """The archive as a whole can be neither found nor fetched."""
+
 
 @functools.cache  # Checking a large archive again for each of its files would be slow.
 def download(archive: Archive, folder: Path) -> Path:
@@ -71,7 +88,7 @@ def download(archive: Archive, folder: Path) -> Path:
         cause = _explain(error)
     except ValueError:
         cause = "what arrived has the wrong checksum; it may be a web page or a damaged copy"
-    raise UsageError(
+    raise Unavailable(
         f"Could not download {archive.url}: {cause}.\nTry again, or put {archive.name} in a folder "
         "and pass --config.data.dir=FOLDER. The digits data needs no download: "
         "--config=digits_mimo."
@@ -89,15 +106,18 @@ def _explain(error: requests.RequestException) -> str:
 def find(archive: Archive, given: Path) -> Path:
     """The archive or its unpacked folder, which `given` is or holds."""
     if not given.exists():
-        raise UsageError(f"The data folder {given} does not exist. Correct data.dir or --data_dir.")
+        raise Unavailable(
+            f"The data folder {given} does not exist. Correct data.dir or --data_dir."
+        )
     if given.is_file():
         return given
     for folder in (given / archive.folder / archive.folder, given / archive.folder, given):
-        if any((folder / marker).exists() for marker in archive.markers):
+        marked = any((folder / marker).exists() for marker in archive.markers)
+        if marked or (folder.name == archive.folder and folder.is_dir()):
             return folder
     if (given / archive.name).is_file():
         return given / archive.name
-    raise UsageError(
+    raise Unavailable(
         f"{given} holds neither {archive.name} nor the unpacked {archive.folder}/. Put one there "
         f"(from {archive.url}), or leave data.dir unset to download it."
     )

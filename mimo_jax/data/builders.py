@@ -58,13 +58,19 @@ class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             archives.download(self.benchmark.archive, Path(dl_manager.download_dir)),
             self.benchmark.patterns,
         )
-        console.say(f"Preparing {self.benchmark.name} in {self.data_dir_root}")
         try:
-            splits, classes = self.benchmark.parse(Contents(files.read()))
+            contents = Contents(files.read())
+            contents.require(name for name in files.patterns if not set(name) & set("*/"))
+            console.say(f"Preparing {self.benchmark.name} in {self.data_dir_root}")
+            splits, classes = self.benchmark.parse(contents)
         except Damaged as error:
             raise files.damaged(str(error)) from error
         self.info.metadata["classes"] = list(classes)
         return {name: [functools.partial(_examples, split)] for name, split in splits.items()}
+
+    def is_prepared(self) -> bool:
+        with _quiet():
+            return super().is_prepared()
 
     def prepare(self) -> None:
         """Any number of processes may call this at once."""

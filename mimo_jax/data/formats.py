@@ -1,7 +1,7 @@
 """Reads each benchmark's own file format into splits and class names."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -20,6 +20,10 @@ class Damaged(ValueError):
 class Contents(dict[str, bytes]):
     def __missing__(self, name: str) -> bytes:
         raise Damaged(f"{name} is missing")
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            self[name]
 
     def lines(self, name: str) -> list[str]:
         lines = self[name].decode("utf-8-sig", "replace").splitlines()

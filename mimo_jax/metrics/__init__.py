@@ -8,6 +8,7 @@ from mimo_jax.metrics.ensemble import (
     ratio_error,
 )
 from mimo_jax.metrics.scores import accuracy, brier, ece, equal_mass_ece, gap, mce, nll
+from mimo_jax.metrics.temperature import fit_temperature
 
 __all__ = [
     "accuracy",
@@ -15,6 +16,7 @@ __all__ = [
     "disagreement",
     "ece",
     "equal_mass_ece",
+    "fit_temperature",
     "gap",
     "mce",
     "mean_logits",

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -30,8 +31,22 @@ class Bins(NamedTuple):
 
 def equal_width(answers: Answers, bins: int) -> Bins:
     """Bins (low, high], so that a confidence of 1 is in the last."""
-    edges = (np.arange(1, bins) / bins).astype(np.float32)
-    return _fill(answers, (answers.confidence[:, None] > edges).sum(axis=1), bins)
+    return _fill(answers, _equal_width_index(answers.confidence, bins), bins)
+
+
+def calibrated_ece(confidence: Float[Array, " image"], bins: int) -> Float[Array, ""]:
+    """The ECE that chance alone gives these confidences, if each is exactly right. Simulated."""
+    inside = jax.nn.one_hot(_equal_width_index(confidence, bins), bins)
+
+    def one_world(key: Array) -> Array:
+        errors = jax.random.bernoulli(key, confidence) - confidence
+        return jnp.abs(jnp.dot(errors, inside, precision="highest")).sum() / len(confidence)
+
+    return jax.lax.map(one_world, jax.random.split(jax.random.key(0), 200)).mean()
+
+
+def _equal_width_index(confidence: Array, bins: int) -> Array:
+    return (confidence[:, None] > (np.arange(1, bins) / bins).astype(np.float32)).sum(axis=1)
 
 
 def equal_mass(answers: Answers, bins: int) -> Bins:

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mimo_jax.metrics import ensemble, scores
-from mimo_jax.metrics.bins import Answers, equal_mass, equal_width
+from mimo_jax.metrics import ensemble, scores, temperature
+from mimo_jax.metrics.bins import Answers, calibrated_ece, equal_mass, equal_width
 from mimo_jax.metrics.ensemble import MemberLogits
 from mimo_jax.metrics.scores import Labels, Probs
 
 BINS = 15
+SCORES = ("accuracy", "nll", "ece", "equal_mass_ece", "mce", "brier", "gap")
 Summary = dict[str, Any]
 
 
@@ -26,6 +27,11 @@ def of_members(member_logits: MemberLogits, labels: Labels) -> Summary:
         dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
     ]
     return summary
+
+
+def temperature_scaled(member_logits: MemberLogits, labels: Labels) -> Summary:
+    """Scores after `temperature.cross_scaled`, which fits on the very set that it scores."""
+    return plain(_temperature_scaled(member_logits, labels))
 
 
 def of_probs(probs: Probs, labels: Labels) -> Summary:
@@ -60,6 +66,7 @@ def _of_answers(answers: Answers) -> Summary:
         "equal_mass_ece": equal_mass(answers, BINS).ece(),
         "mce": bins.mce(),
         "gap": (answers.confidence - answers.correct).mean(),
+        "calibrated_ece": calibrated_ece(answers.confidence, BINS),
         "bins": bins._asdict(),
     }
 
@@ -72,20 +79,28 @@ def _of_probs(probs: Array, labels: Array) -> Summary:
     }
 
 
+def _of_logits(logits: Array, labels: Array) -> Summary:
+    log_probs = jax.nn.log_softmax(logits)
+    nll = -scores.of_label(log_probs, labels).mean()
+    return _of_probs(jnp.exp(log_probs), labels) | {"nll": nll}
+
+
+def _brief(logits: Array, labels: Array) -> Summary:
+    summary = _of_logits(logits, labels)
+    return {name: summary[name] for name in SCORES}
+
+
+@jax.jit
+def _temperature_scaled(member_logits: Array, labels: Array) -> Summary:
+    return _brief(temperature.cross_scaled(ensemble.log_mean_probs(member_logits), labels), labels)
+
+
 @jax.jit
 def _of_members(member_logits: Array, labels: Array) -> Summary:
-    def of_logits(logits: Array) -> Summary:
-        log_probs = jax.nn.log_softmax(logits)
-        nll = -scores.of_label(log_probs, labels).mean()
-        return _of_probs(jnp.exp(log_probs), labels) | {"nll": nll}
-
-    def without_bins(logits: Array) -> Summary:
-        return {name: value for name, value in of_logits(logits).items() if name != "bins"}
-
     member_logits = member_logits.astype(jnp.float32)
-    summary = of_logits(ensemble.log_mean_probs(member_logits))
-    summary["mean_logits"] = without_bins(member_logits.mean(axis=0))
-    summary["members"] = jax.vmap(without_bins)(member_logits)
+    summary = _of_logits(ensemble.log_mean_probs(member_logits), labels)
+    summary["mean_logits"] = _brief(member_logits.mean(axis=0), labels)
+    summary["members"] = jax.vmap(_brief, in_axes=(0, None))(member_logits, labels)
     if len(member_logits) > 1:
         summary["diversity"] = {
             "disagreement": ensemble.disagreement(member_logits),

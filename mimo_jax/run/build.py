@@ -15,6 +15,7 @@ from mimo_jax.core import objective
 from mimo_jax.core.batch import Batching
 from mimo_jax.core.spread import Spread
 from mimo_jax.core.step import Learner
+from mimo_jax.data.corrupted import Corruptions
 from mimo_jax.data.splits import Dataset, channel_statistics
 from mimo_jax.errors import UsageError
 from mimo_jax.nets.network import Network
@@ -78,6 +79,13 @@ def dataset(config: ConfigDict) -> Dataset:
         train=whole.train.limit(config.data.train_limit),
         test=whole.test.limit(config.data.test_limit),
     )
+
+
+def corruptions(config: ConfigDict) -> Corruptions | None:
+    row = catalog.DATASETS[config.data.name]
+    if row.benchmark is None or row.corrupted is None:
+        return None
+    return Corruptions(row.benchmark, row.corrupted, config.data.dir)
 
 
 def root_key(seed: int) -> PRNGKeyArray:

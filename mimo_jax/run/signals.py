@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, put off until the state can be saved."""
+"""Ctrl-C, SIGTERM and Slurm's warning signal, put off until the state can be saved."""
 
 import contextlib
 import signal
@@ -28,7 +28,7 @@ class Signals:
 
     def listen(self) -> None:
         if not self._previous and threading.current_thread() is threading.main_thread():
-            numbers = (signal.SIGINT, signal.SIGTERM)
+            numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
 
     @contextlib.contextmanager

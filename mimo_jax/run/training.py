@@ -21,7 +21,7 @@ def train(config: ConfigDict, folder: RunFolder) -> Metrics | None:
     config = resolve(config)
     runtime.configure(config.deterministic)
     build.spread(config)  # Refuses a batch that the devices cannot share, before any download.
-    if folder.steps():
+    if folder.has_checkpoint():
         identity.check_config(config, folder)
     dataset, data = _load(config)
     with runtime.explaining_memory(), contextlib.ExitStack() as stack:
@@ -58,7 +58,7 @@ def _load(config: ConfigDict) -> tuple[Dataset, DataFacts]:
 def _open(config: ConfigDict, data: DataFacts, folder: RunFolder) -> Metrics | None:
     """Readies the folder for this run. Returns the stored metrics if they are all that is asked."""
     console.say(f"Folder: {folder}")
-    if not folder.steps():
+    if not folder.has_checkpoint():
         with contextlib.suppress(UsageError):  # Results outlive checkpoints that a user deleted.
             identity.check_config(config, folder)
             if metrics := _finished(config, data, folder):

@@ -1,4 +1,4 @@
-"""A run folder's files, other than its checkpoints."""
+"""The files of a run folder, other than its checkpoints, and of a study folder."""
 
 import contextlib
 import json
@@ -17,16 +17,56 @@ FORMAT = 1
 _RESULTS = ("metrics.json", "predictions/test.npz", "reliability.png", "inputs.png")
 
 
-class RunFolder:
+class _Folder:
     """Making one creates nothing on disk."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = files.local_path(path)
-        self._lease = Lease(self.path / "run.lock")
 
     def __str__(self) -> str:
         inside = self.path.is_relative_to(Path.cwd())
         return str(self.path.relative_to(Path.cwd()) if inside else self.path)
+
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        files.write_json(self.path / name, {"format": FORMAT} | content)
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        """None if the file is absent."""
+        try:
+            content = json.loads((self.path / name).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError as error:
+            raise UsageError(
+                f"{self}/{name} is damaged ({error}). Restore it from a copy, or remove it if it "
+                "is metrics.json, which can be made again."
+            ) from error
+        if content.get("format", FORMAT) > FORMAT:
+            raise UsageError(
+                f"{self} is in format {content['format']}, and this release reads up to "
+                f"format {FORMAT}. Upgrade mimo_jax."
+            )
+        return content
+
+
+class StudyFolder(_Folder):
+    def runs(self) -> dict[str, dict[str, Any]]:
+        """The cell and seed of each planned run, by the name of its folder."""
+        if (content := self.read("study.json")) is None:
+            raise UsageError(f"{self} is not a study folder: it has no study.json.")
+        return content["runs"]
+
+    def add_runs(self, runs: dict[str, dict[str, Any]]) -> None:
+        """Runs of an earlier plan stay only if they were begun."""
+        earlier = (self.read("study.json") or {}).get("runs", {})
+        begun = {name: run for name, run in earlier.items() if (self.path / name).is_dir()}
+        self.write("study.json", {"runs": begun | runs})
+
+
+class RunFolder(_Folder):
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
+        self._lease = Lease(self.path / "run.lock")
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -52,6 +92,9 @@ class RunFolder:
         """Of the checkpoints whose saving finished, oldest first."""
         saved = self.path.glob("checkpoints/*")
         return sorted(int(path.name) for path in saved if path.name.isdigit())
+
+    def has_checkpoint(self) -> bool:
+        return bool(self.steps())
 
     def begin(self, config: dict[str, Any], record: dict[str, Any]) -> None:
         """Starts a run, without the results of whatever never reached a checkpoint here."""
@@ -79,27 +122,6 @@ class RunFolder:
     def write_predictions(self, name: str, member_logits: np.ndarray, labels: np.ndarray) -> None:
         with files.replacing(self.path / "predictions" / f"{name}.npz") as file:
             np.savez(file, member_logits=member_logits, labels=labels)
-
-    def write(self, name: str, content: dict[str, Any]) -> None:
-        files.write_json(self.path / name, {"format": FORMAT} | content)
-
-    def read(self, name: str) -> dict[str, Any] | None:
-        """None if the file is absent."""
-        try:
-            content = json.loads((self.path / name).read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except ValueError as error:
-            raise UsageError(
-                f"{self}/{name} is damaged ({error}). Restore it from a copy, or remove it if it "
-                "is metrics.json, which can be made again."
-            ) from error
-        if content.get("format", FORMAT) > FORMAT:
-            raise UsageError(
-                f"{self} is in run format {content['format']}, and this release reads up to "
-                f"format {FORMAT}. Upgrade mimo_jax."
-            )
-        return content
 
     def keep_only_weights(self) -> None:
         """Drops what only training needs. Each removal leaves a folder that still evaluates."""

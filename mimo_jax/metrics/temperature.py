@@ -1,0 +1,43 @@
+"""Temperature scaling after pooling, softmax(log p̄ / T), which changes no label."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, ScalarLike
+
+from mimo_jax.metrics.scores import Labels, Score, of_label
+
+# With no mistake among the images, the NLL falls all the way to T = 0; the bound stops it.
+BOUNDS = (0.05, 20.0)
+
+Logits = Float[ArrayLike, "image classes"]
+
+
+def fit_temperature(logits: Logits, labels: Labels) -> Score:
+    """The T of least NLL (Guo et al., 2017). The NLL is convex in 1/T, so bisection finds it."""
+    values, targets = jnp.asarray(logits, jnp.float32), jnp.asarray(labels)
+
+    def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bracket
+        middle = (low + high) / 2
+        expected = (jax.nn.softmax(values / jnp.exp(middle)) * values).sum(axis=1)
+        too_sharp = (expected - of_label(values, targets)).mean() > 0
+        return jnp.where(too_sharp, middle, low), jnp.where(too_sharp, high, middle)
+
+    low, high = (jnp.float32(math.log(bound)) for bound in BOUNDS)
+    return jnp.exp(jax.lax.fori_loop(0, 30, halve, (low, high))[1])
+
+
+def scaled(logits: Logits, temperature: ScalarLike) -> Float[Array, "image classes"]:
+    """Log-probabilities."""
+    return jax.nn.log_softmax(jnp.asarray(logits) / temperature)
+
+
+def cross_scaled(logits: Logits, labels: Labels) -> Float[Array, "image classes"]:
+    """Scales each of two fixed halves by the T of the other. A diagnostic, not a T to ship."""
+    logits, labels = jnp.asarray(logits), jnp.asarray(labels)
+    first = np.random.RandomState(0).permutation(len(labels)) % 2 == 0
+    of_first, of_second = (fit_temperature(logits[half], labels[half]) for half in (first, ~first))
+    return jax.nn.log_softmax(logits / jnp.where(first, of_second, of_first)[:, None])

@@ -1,0 +1,5 @@
+"""Many runs: planning them, launching them, and what their results say."""
+
+from mimo_jax.study.plan import factorial
+
+__all__ = ["factorial"]

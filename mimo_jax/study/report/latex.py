@@ -1,0 +1,58 @@
+"""Tables for a paper. They need the booktabs package."""
+
+from mimo_jax.study.report.sections import Table
+
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",  # After a row's end, LaTeX would read a bracket or a star as an argument.
+        "]": "{]}",
+        "*": "{*}",
+        "±": r"$\pm$",
+        "\N{MINUS SIGN}": "$-$",
+        "–": "--",
+        "\n": " ",
+        "\r": " ",
+    }
+)
+_WRAP_BEYOND = 45  # Characters.
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def table(content: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(escape, cells)) + r" \\"
+
+    longest = [max(map(len, column)) for column in zip(content.header, *content.rows, strict=True)]
+    columns = "".join(
+        "r"
+        if index >= content.text_columns
+        else r"p{0.5\linewidth}"
+        if size > _WRAP_BEYOND
+        else "l"
+        for index, size in enumerate(longest)
+    )
+    caption = content.caption.partition(". ")[2] if content.name[:5] == "table" else content.caption
+    lines = [
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{escape(f'{caption}. {content.note}'.strip())}}}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        line(content.header),
+        r"\midrule",
+        *map(line, content.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,85 @@
+"""Paired differences over seeds, and what they allow one to say."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+LEVEL = 0.05  # For each one-sided bound, so that the two make a 90% interval.
+VERDICTS = ("helps", "no_harm", "inconclusive", "harms")
+
+BySeed = Mapping[str, float]
+
+
+class Estimate(NamedTuple):
+    """A mean over seeds. It covers their noise only, not that of the choice of test images."""
+
+    values: Sequence[float]
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.values)) if self.values else math.nan
+
+    @property
+    def deviation(self) -> float:
+        return float(np.std(self.values, ddof=1)) if len(self.values) > 1 else math.nan
+
+    @property
+    def low(self) -> float:
+        return self.mean - self._reach
+
+    @property
+    def high(self) -> float:
+        return self.mean + self._reach
+
+    def p_above(self, bound: float) -> float:
+        """The one-sided p-value for "the true mean is above `bound`"; 1 without two seeds."""
+        if not self._error > 0:
+            return float(not (self._error == 0 and self.mean > bound))
+        return float(stats.t.sf((self.mean - bound) / self._error, len(self.values) - 1))
+
+    def p_below(self, bound: float) -> float:
+        return Estimate([-value for value in self.values]).p_above(-bound)
+
+    def verdict(self, margin: float) -> str:
+        """For a rise in ECE. Not finding harm is not `no_harm`: that takes a bound."""
+        low, high = self.low, self.high
+        if high < 0:
+            return "helps"
+        if high < margin:
+            return "no_harm"
+        return "harms" if low > margin else "inconclusive"
+
+    def wording(self, margin: float) -> str:
+        verdict = self.verdict(margin)
+        if verdict == "no_harm" and self.low > 0:
+            return "worse, within the margin"
+        return verdict.replace("_", " ")
+
+    @property
+    def _error(self) -> float:
+        return self.deviation / math.sqrt(max(1, len(self.values)))
+
+    @property
+    def _reach(self) -> float:
+        return float(stats.t.isf(LEVEL, max(1, len(self.values) - 1))) * self._error
+
+
+def difference(first: BySeed, second: BySeed) -> dict[str, float]:
+    """For the seeds that both have."""
+    return {seed: first[seed] - second[seed] for seed in first if seed in second}
+
+
+def estimate(by_seed: BySeed) -> Estimate:
+    return Estimate(list(by_seed.values()))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false finding among them stays at the level."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    steps = np.take(p_values, order) * np.arange(len(order), 0, -1)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(steps))
+    return adjusted.tolist()
