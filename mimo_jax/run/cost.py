@@ -57,4 +57,4 @@ def _count(network: Network, image_shape: tuple[int, ...]) -> tuple[int, float]:
 
     with nn.intercept_methods(count):
         shapes = weight_shapes(network, image_shape)
-    return parameter_overview.count_parameters(shapes["params"]), 2.0 * sum(products)
+    return int(parameter_overview.count_parameters(shapes["params"])), 2.0 * sum(products)
