@@ -1,5 +1,6 @@
 """From names to values. Nothing else in the package tests a method's or an augmentation's name."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,10 +9,15 @@ from ml_collections import ConfigDict
 
 from mimo_jax.core import masks
 from mimo_jax.core.augment import Augmentation, MixWithPartner
+from mimo_jax.core.augmix import AugMix
+from mimo_jax.core.camixup import CAMixup
 from mimo_jax.core.mixing import Mixing, MixMo
 from mimo_jax.core.spread import PmapSpread, Spread
 from mimo_jax.data import archives, formats, sources
 from mimo_jax.errors import unknown
+from mimo_jax.nets.batch_ensemble import BatchEnsemble
+from mimo_jax.nets.mc_dropout import MCDropout
+from mimo_jax.nets.network import Network
 from mimo_jax.nets.trunks import PreActResNet, Trunk, WideResNet
 
 Row = TypeVar("Row")
@@ -31,8 +37,10 @@ class MethodRow(NamedTuple):
     title: str
     defaults: Defaults
     mixing: Callable[[ConfigDict], Mixing] = lambda config: Mixing()
+    network: Callable[[ConfigDict], Callable[..., Network]] = lambda config: Network
     ensemble: bool = True
     own_image_dominates: bool = False  # MixMo's rule for MixUp and CutMix.
+    runs_of: str | None = None  # The members are whole runs of this other method.
 
 
 _SUBNETWORKS = {"model.members": 2, "train.batch_repetition": 4}
@@ -52,6 +60,19 @@ METHODS = Table(
         _SUBNETWORKS,
         lambda config: MixMo(config.mixmo.alpha, config.mixmo.box_probability),
         own_image_dominates=True,
+    ),
+    batch_ensemble=MethodRow(
+        "BatchEnsemble",
+        {"model.members": 4, "train.batch_repetition": 1, "train.input_repetition": 1.0},
+        network=lambda config: BatchEnsemble,
+    ),
+    mc_dropout=MethodRow(
+        "MC dropout",
+        {"model.members": 30, "train.batch_repetition": 1},
+        network=lambda config: functools.partial(MCDropout, rate=config.model.dropout),
+    ),
+    deep_ensemble=MethodRow(
+        "Deep ensemble", {"model.members": 4, "train.batch_repetition": 1}, runs_of="base"
     ),
 )
 
@@ -77,6 +98,13 @@ AUGMENTATIONS = Table(
     none=AugmentationRow("None", lambda config: Augmentation()),
     mixup=AugmentationRow("MixUp", _mix_with(masks.blend)),
     cutmix=AugmentationRow("CutMix", _mix_with(masks.box)),
+    augmix=AugmentationRow("AugMix", lambda config: AugMix()),
+    camixup=AugmentationRow(
+        "CAMixup",
+        lambda config: CAMixup(
+            masks.blend, config.augment.alpha, config.augment.probability, own_image_dominates=True
+        ),
+    ),
 )
 
 TRUNKS: Table[type[Trunk]] = Table("model.name", wrn=WideResNet, preact_resnet=PreActResNet)

@@ -44,6 +44,7 @@ def cell(dataset: str = "digits", method: str = "mimo", augmentation: str = "non
                 "width": placeholder(int),
                 "members": placeholder(int),
                 "stem_stride": placeholder(int),
+                "dropout": 0.1,
             },
             "train": {
                 "epochs": placeholder(int),

@@ -32,6 +32,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "train.input_repetition train.warmup train.decay_factor train.momentum "
         "mixmo.box_probability augment.probability",
     ),
+    "from 0 to below 1": (lambda value: 0 <= value < 1, "model.dropout"),
     "shares of the run, from 0 to 1": (
         lambda values: all(isinstance(v, int | float) and 0 <= v <= 1 for v in values),
         "train.decay_at",

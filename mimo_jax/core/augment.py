@@ -1,11 +1,11 @@
 """Augmentations of one image. Pixels run from 0 to 255; the network normalises them."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, UInt8
 
 from mimo_jax.core.draws import dirichlet, integers
 from mimo_jax.core.masks import Mask
@@ -21,6 +21,7 @@ class Context(NamedTuple):
 
     partner: Example  # From the whole training set, with its own crop and flip.
     visible: Float[Array, "height width"]  # How much of each pixel this member passes on.
+    state: PyTree = ()  # This member's part of the augmentation's state.
 
 
 def crop_and_flip(
@@ -38,8 +39,20 @@ def crop_and_flip(
 class Augmentation:
     """What follows the crop and flip. This one changes nothing."""
 
+    holdout: ClassVar[float] = 0.0  # The share of training images kept back for `next_state`.
+
     def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
         return own
+
+    def initial_state(self, members: int, classes: int) -> PyTree:
+        """Arrays whose first axis is the member. They are saved with each checkpoint."""
+        return ()
+
+    def next_state(
+        self, probs: Float[Array, "member image classes"], labels: Int[Array, " image"]
+    ) -> PyTree:
+        """The state for the next epoch, from predictions on the hold-out."""
+        return ()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike, UInt8
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, ScalarLike, UInt8
 
 from mimo_jax.core.augment import Augmentation, Context, Example, crop_and_flip
 from mimo_jax.core.draws import Purpose, integers, keys_for
@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     pixels: Float[Array, "member row height width channel"]
     targets: Float[Array, "member row classes"]
     masks: Float[Array, "member row stem_height stem_width"]
+    keys: Array  # One a row, for a network that draws.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,19 +71,29 @@ class Batching:
         return repeated[noise[1:].at[:, :shared_rows].set(-1).argsort(stable=True).T]
 
     def __call__(
-        self, feed: Feed, step: ScalarLike, split_rows: Callable[[Any], Any] = lambda rows: rows
+        self,
+        feed: Feed,
+        step: ScalarLike,
+        state: PyTree = (),
+        split_rows: Callable[[Any], Any] = lambda rows: rows,
     ) -> Batch:
         """Rows are keyed by their number in the whole batch, so devices change no draw."""
         keys = keys_for(feed.key, step)
         indices = self.indices(keys[Purpose.REPETITION], feed.order, step)
         progress = (step + 1) / (self.epochs * self.steps_per_epoch(len(feed.order)))
-        build_row = functools.partial(self._row, feed, keys, progress)
-        return Batch(
-            *jax.vmap(build_row, out_axes=1)(*split_rows((indices, jnp.arange(self.rows))))
+        build_rows = jax.vmap(
+            functools.partial(self._row, feed, keys, progress, state), out_axes=(1, 1, 1, 0)
         )
+        return Batch(*build_rows(*split_rows((indices, jnp.arange(self.rows)))))
 
     def _row(
-        self, feed: Feed, batch_keys: Array, progress: ScalarLike, indices: Array, number: Array
+        self,
+        feed: Feed,
+        batch_keys: Array,
+        progress: ScalarLike,
+        state: PyTree,
+        indices: Array,
+        number: Array,
     ) -> tuple[Array, ...]:
         _, height, width, _ = feed.images.shape
         stride = self.stem_stride
@@ -96,10 +107,12 @@ class Batching:
         )
         visible = masks.repeat(stride, axis=1).repeat(stride, axis=2)[:, :height, :width]
         member_keys = jax.vmap(lambda key: jax.random.split(key, self.members), out_axes=1)(keys)
-        examples = jax.vmap(functools.partial(self._augmented, feed))(member_keys, indices, visible)
-        return examples.pixels, examples.target, masks
+        augment_each = jax.vmap(functools.partial(self._augmented, feed))
+        return *augment_each(member_keys, indices, visible, state), masks, keys[Purpose.NETWORK]
 
-    def _augmented(self, feed: Feed, keys: Array, index: Array, visible: Array) -> Example:
+    def _augmented(
+        self, feed: Feed, keys: Array, index: Array, visible: Array, state: PyTree
+    ) -> Example:
         def example(key: PRNGKeyArray, index: Array) -> Example:
             pixels = crop_and_flip(key, feed.images[index], self.padding, self.flip)
             target = jax.nn.one_hot(feed.labels[index], self.classes)
@@ -108,4 +121,4 @@ class Batching:
         (partner_index,) = integers(keys[Purpose.PARTNER], [len(feed.labels)])
         partner = example(keys[Purpose.PARTNER_CROP], partner_index)
         own = example(keys[Purpose.CROP], index)
-        return self.augmentation(keys[Purpose.AUGMENTATION], own, Context(partner, visible))
+        return self.augmentation(keys[Purpose.AUGMENTATION], own, Context(partner, visible, state))

@@ -20,6 +20,7 @@ class Purpose(enum.IntEnum):
     ROW_MIXING = 6
     BATCH_MIXING = 7
     AUGMENTATION = 8
+    NETWORK = 9
 
 
 def keys_for(key: PRNGKeyArray, counter: ScalarLike = 0) -> Array:

@@ -1,10 +1,10 @@
 """What is minimised, and at what rate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, ScalarLike
+from jaxtyping import Array, Float, PyTree, ScalarLike
 
 
 def loss_weights(shares: Float[Array, "member row"], root: float) -> Float[Array, "member row"]:
@@ -39,9 +39,13 @@ def stepwise_schedule(
 
 
 def nesterov_sgd(
-    schedule: optax.Schedule, momentum: float, weight_decay: float
+    schedule: optax.Schedule,
+    momentum: float,
+    weight_decay: float,
+    decayed: Callable[[PyTree], PyTree] | None = None,
 ) -> optax.GradientTransformation:
     """The decay is coupled: it joins the gradient before momentum does."""
     return optax.chain(
-        optax.add_decayed_weights(weight_decay), optax.sgd(schedule, momentum, nesterov=True)
+        optax.add_decayed_weights(weight_decay, decayed),
+        optax.sgd(schedule, momentum, nesterov=True),
     )

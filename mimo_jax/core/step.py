@@ -22,6 +22,7 @@ class State(NamedTuple):
     params: PyTree
     batch_stats: PyTree
     optimizer: PyTree
+    augmentation: PyTree
 
     @property
     def weights(self) -> dict[str, Any]:
@@ -44,6 +45,7 @@ class Learner:
     batching: Batching
     optimizer: optax.GradientTransformation
     weight_root: float
+    loss_scale: float
     spread: Spread
 
     def init(self, key: PRNGKeyArray, image_shape: tuple[int, ...]) -> State:
@@ -51,7 +53,9 @@ class Learner:
         variables = self.network.init(keys_for(key)[Purpose.WEIGHTS], images, method="predict")
         params = variables["params"]
         batch_stats = variables.get("batch_stats", {})
-        return State(jnp.int32(0), params, batch_stats, self.optimizer.init(params))
+        batching = self.batching
+        augmentation = batching.augmentation.initial_state(batching.members, batching.classes)
+        return State(jnp.int32(0), params, batch_stats, self.optimizer.init(params), augmentation)
 
     def loss(self, params: PyTree, batch_stats: PyTree, batch: Batch) -> tuple[Array, Any]:
         """The sum over members, with the new running statistics and the batch's accuracy."""
@@ -59,14 +63,15 @@ class Learner:
             {"params": params, "batch_stats": batch_stats},
             batch.pixels,
             batch.masks,
+            batch.keys,
             mutable=["batch_stats"],
         )
-        loss = member_losses(logits, batch.targets, batch.masks, self.weight_root).sum()
+        losses = member_losses(logits, batch.targets, batch.masks, self.weight_root)
         accuracy = jnp.mean(logits.argmax(axis=-1) == batch.targets.argmax(axis=-1))
-        return loss, (updated["batch_stats"], accuracy)
+        return self.loss_scale * losses.sum(), (updated.get("batch_stats", {}), accuracy)
 
     def step(self, state: State, tally: Tally, feed: Feed) -> tuple[State, Tally]:
-        batch = self.batching(feed, state.step, self.spread.split_rows)
+        batch = self.batching(feed, state.step, state.augmentation, self.spread.split_rows)
         (loss, (batch_stats, accuracy)), gradients = self.spread.average(
             jax.value_and_grad(self.loss, has_aux=True)(state.params, state.batch_stats, batch)
         )
@@ -75,7 +80,8 @@ class Learner:
         latest = Tally.single_from_model_output(
             loss=loss, accuracy=accuracy, finite=jnp.isfinite(loss).astype(jnp.float32)
         )
-        return State(state.step + 1, params, batch_stats, optimizer), tally.merge(latest)
+        state = State(state.step + 1, params, batch_stats, optimizer, state.augmentation)
+        return state, tally.merge(latest)
 
     def compiled_step(self) -> Any:
         """`step`, which takes over the buffers of the state that it is given."""

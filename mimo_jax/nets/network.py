@@ -1,11 +1,13 @@
 """A stem and a head for each member, around one trunk."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, Float, PyTree, Real
 
 from mimo_jax.nets.conv import Conv
 from mimo_jax.nets.trunks import Layers, Trunk
@@ -24,19 +26,30 @@ class Network(nn.Module):
     std: tuple[float, ...] = (1.0,)
     dtype: Any = jnp.float32
 
+    @property
+    def inputs(self) -> int:
+        """Images in a training row. Each gives `members / inputs` of the members in prediction."""
+        return self.members
+
+    @property
+    def loss_scale(self) -> float:
+        """Multiplies the sum of the members' losses."""
+        return 1.0
+
     @nn.compact
     def __call__(
         self,
         pixels: Real[Array, "member row height width channel"],
         masks: Float[Array, " member #row #stem_height #stem_width"],
+        keys: Array | None = None,
         train: bool = True,
     ) -> Float[Array, "member row classes"]:
-        layers = self.layers(train)
-        stems = [self.stem(layers, pixels[i], f"stem_{i}") for i in range(self.members)]
-        scales = (self.members * masks[..., None]).astype(self.dtype)
+        layers = self.layers(train)._replace(dropout=self.dropout(keys))
+        stems = [self.stem(layers, pixels[i], f"stem_{i}") for i in range(self.inputs)]
+        scales = (self.inputs * masks[..., None]).astype(self.dtype)
         mixed = sum(scale * stem for scale, stem in zip(scales, stems, strict=True))
-        features = self.trunk(self.depth, self.width, layers, name="trunk")(mixed)
-        return jnp.stack([self.head(f"head_{i}")(features) for i in range(self.members)])
+        features = self.features(layers, mixed)
+        return jnp.stack([self.head(f"head_{i}")(features) for i in range(self.inputs)])
 
     def predict(
         self, pixels: Real[Array, "row height width channel"]
@@ -44,6 +57,19 @@ class Network(nn.Module):
         """Every member gets the same image and an even share."""
         copies = jnp.broadcast_to(pixels, (self.members, *pixels.shape))
         return self(copies, jnp.full((self.members, 1, 1, 1), 1 / self.members), train=False)
+
+    @nn.nowrap
+    def decayed(self, params: PyTree) -> PyTree:
+        """Which parameters weight decay covers: all, BatchNorm's and the biases too."""
+        return jax.tree.map(lambda _: True, params)
+
+    @nn.nowrap
+    def dropout(self, keys: Array | None) -> Callable[[Array], Array]:
+        return lambda x: x
+
+    @nn.nowrap
+    def features(self, layers: Layers, x: Any) -> Array:
+        return self.trunk(self.depth, self.width, layers, name="trunk")(x)
 
     @nn.nowrap
     def layers(self, train: bool) -> Layers:
@@ -61,10 +87,15 @@ class Network(nn.Module):
         return layers.conv(self.trunk.stem_features, size, self.stem_stride, name=name)(normalised)
 
     @nn.nowrap
-    def head(self, name: str) -> nn.Module:
+    def head(self, name: str, use_bias: bool = True) -> nn.Module:
         """In float32 whatever the trunk uses: rounded logits would move the calibration."""
         std = self.trunk.head_std
         start = nn.initializers.he_normal() if std is None else nn.initializers.normal(std)
         return nn.Dense(
-            self.classes, kernel_init=start, dtype=jnp.float32, precision="highest", name=name
+            self.classes,
+            use_bias,
+            kernel_init=start,
+            dtype=jnp.float32,
+            precision="highest",
+            name=name,
         )

@@ -12,6 +12,7 @@ class Layers(NamedTuple):
 
     conv: Callable[..., nn.Module]  # conv(features, size=3, stride=1)
     norm: Callable[[], nn.Module]
+    dropout: Callable[[Array], Array] = lambda x: x
 
 
 class Trunk(nn.Module):
@@ -34,7 +35,7 @@ class Trunk(nn.Module):
 
 
 def _residual(layers: Layers, activated: Array, features: int, stride: int) -> Array:
-    hidden = layers.conv(features, stride=stride)(activated)
+    hidden = layers.dropout(layers.conv(features, stride=stride)(activated))
     return layers.conv(features)(nn.relu(layers.norm()(hidden)))
 
 

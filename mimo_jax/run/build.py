@@ -11,12 +11,13 @@ from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
 from mimo_jax import catalog
+from mimo_jax.config.fields import updated
 from mimo_jax.core import objective
 from mimo_jax.core.batch import Batching
 from mimo_jax.core.spread import Spread
 from mimo_jax.core.step import Learner
 from mimo_jax.data.corrupted import Corruptions
-from mimo_jax.data.splits import Dataset, channel_statistics
+from mimo_jax.data.splits import Dataset, Split, channel_statistics
 from mimo_jax.errors import UsageError
 from mimo_jax.nets.network import Network
 
@@ -45,7 +46,7 @@ class DataFacts(NamedTuple):
             shape=train.images.shape[1:],
             mean=mean,
             std=std,
-            train_images=train.size,
+            train_images=training_splits(config, dataset)[0].size,
             test_images=test.size,
             official=dataset.official,
             train_digest=train.digest(),
@@ -81,6 +82,32 @@ def dataset(config: ConfigDict) -> Dataset:
     )
 
 
+def training_splits(config: ConfigDict, dataset: Dataset) -> tuple[Split, Split | None]:
+    """The images that steps draw from, and those that the augmentation holds out."""
+    fraction = catalog.AUGMENTATIONS[config.augmentation].build(config).holdout
+    if not fraction:
+        return dataset.train, None
+    train, held = dataset.train.hold_out(fraction)
+    if not held.size:
+        raise UsageError(
+            f"augmentation={config.augmentation} holds out {fraction:.0%} of each class, which is "
+            "no image here. Train on more images."
+        )
+    return train, held
+
+
+def parts(config: ConfigDict) -> list[ConfigDict]:
+    """The config of each network that the run trains: its own, unless members are whole runs."""
+    method = catalog.METHODS[config.method].runs_of
+    if method is None:
+        return [config]
+    if config.seed >= 2**32:
+        raise UsageError(f"method={config.method} needs a seed below 2**32.")
+    # The member goes in the high bits, so that no two seeds share a member.
+    seeds = [config.seed + (member + 1) * 2**32 for member in range(config.model.members)]
+    return [updated(config, {"method": method, "model.members": 1, "seed": s}) for s in seeds]
+
+
 def corruptions(config: ConfigDict) -> Corruptions | None:
     row = catalog.DATASETS[config.data.name]
     if row.benchmark is None or row.corrupted is None:
@@ -112,7 +139,9 @@ def spread(config: ConfigDict) -> Spread:
 
 
 def network(config: ConfigDict, data: DataFacts) -> Network:
-    return Network(
+    """That of one of the run's `parts`."""
+    config = parts(config)[0]
+    return catalog.METHODS[config.method].network(config)(
         trunk=catalog.TRUNKS[config.model.name],
         depth=config.model.depth,
         width=config.model.width,
@@ -127,7 +156,7 @@ def network(config: ConfigDict, data: DataFacts) -> Network:
 
 def batching(config: ConfigDict, data: DataFacts) -> Batching:
     return Batching(
-        members=config.model.members,
+        members=network(config, data).inputs,
         rows=config.train.batch_size,
         classes=len(data.classes),
         epochs=config.train.epochs,
@@ -168,13 +197,14 @@ def schedule(config: ConfigDict, data: DataFacts) -> Any:
 
 
 def learner(config: ConfigDict, data: DataFacts) -> Learner:
-    optimizer = objective.nesterov_sgd(
-        schedule(config, data), config.train.momentum, config.train.weight_decay
-    )
+    net, train = network(config, data), config.train
     return Learner(
-        network(config, data),
-        batching(config, data),
-        optimizer,
-        config.mixmo.weight_root,
-        spread(config),
+        network=net,
+        batching=batching(config, data),
+        optimizer=objective.nesterov_sgd(
+            schedule(config, data), train.momentum, train.weight_decay, net.decayed
+        ),
+        weight_root=config.mixmo.weight_root,
+        loss_scale=net.loss_scale,
+        spread=spread(config),
     )

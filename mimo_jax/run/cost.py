@@ -28,9 +28,10 @@ class Cost(NamedTuple):
 
 def of(config: ConfigDict, data: DataFacts) -> Cost:
     """The backward pass counts as two forward ones."""
-    parameters, flop = _count(build.network(config, data), data.shape)
+    network, networks = build.network(config, data), len(build.parts(config))
+    parameters, flop = (networks * amount for amount in _count(network, data.shape))
     rows = config.train.batch_size * build.total_steps(config, data)
-    return Cost(parameters, flop, 3 * flop * rows)
+    return Cost(int(parameters), flop * network.members / network.inputs, 3 * flop * rows)
 
 
 def assumed_rate(accelerated: bool) -> float:
@@ -47,6 +48,7 @@ def weight_shapes(network: Network, image_shape: tuple[int, ...]) -> Any:
 
 @functools.cache
 def _count(network: Network, image_shape: tuple[int, ...]) -> tuple[int, float]:
+    """Parameters, and the FLOP of one pass for one row."""
     products = []
 
     def count(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
@@ -57,4 +59,4 @@ def _count(network: Network, image_shape: tuple[int, ...]) -> tuple[int, float]:
 
     with nn.intercept_methods(count):
         shapes = weight_shapes(network, image_shape)
-    return int(parameter_overview.count_parameters(shapes["params"])), 2.0 * sum(products)
+    return parameter_overview.count_parameters(shapes["params"]), 2.0 * sum(products)

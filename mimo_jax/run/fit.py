@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -12,9 +12,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from mimo_jax import console
-from mimo_jax.core.batch import Feed, epoch_order
+from mimo_jax.core.batch import Batch, Feed, epoch_order
 from mimo_jax.core.step import Learner, State
-from mimo_jax.data.splits import Dataset
+from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import Diverged, Interrupted
 from mimo_jax.metrics import summary
 from mimo_jax.run import build, figures, hosts
@@ -36,22 +36,24 @@ def fit(config: ConfigDict, dataset: Dataset, data: DataFacts, folder: RunFolder
     first, last = int(state.step), build.last_step(config, data)
     if first >= last:
         return
+    train, held = build.training_splits(config, dataset)
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(Signals())
         scribe = None
         if hosts.is_lead():
             if not (picture := folder.path / "inputs.png").exists():
-                figures.inputs(picture, _first_batch(learner, key, dataset), data.classes)
+                figures.inputs(picture, _first_batch(learner, state, key, train), data.classes)
             scribe = _Scribe(config, dataset, data, folder, first, signals, stack)
         run = stretches(
             learner,
             state,
-            dataset.train,
+            train,
             key,
             last_step=last,
             pause_every=[config.checkpoint.every_steps or last, _evaluation_interval(config, data)],
             seconds=config.log.every_seconds,
             signals=signals,
+            after_epoch=held and _adapter(config, data, learner, held),
         )
         del state  # The loop's first step takes over its buffers.
         for stretch in _profiled(run, folder) if config.log.profile and scribe else run:
@@ -64,7 +66,8 @@ def fit(config: ConfigDict, dataset: Dataset, data: DataFacts, folder: RunFolder
 
 def _items(state: State) -> dict[str, Any]:
     """Apart, so that evaluation reads only the weights. Optax's class names are not stored."""
-    return {"weights": state.weights, "training": {"optimizer": jax.tree.leaves(state.optimizer)}}
+    training = {"optimizer": jax.tree.leaves(state.optimizer), "augmentation": state.augmentation}
+    return {"weights": state.weights, "training": training}
 
 
 def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFolder) -> State:
@@ -79,12 +82,32 @@ def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFold
     console.say(f"Resuming from step {step:,}")
     structure = jax.tree.structure(shapes.optimizer)
     optimizer = jax.tree.unflatten(structure, items["training"]["optimizer"])
-    return State(step=np.int32(step), optimizer=optimizer, **items["weights"])  # type: ignore[arg-type]
+    training = items["training"] | {"optimizer": optimizer}
+    return shapes._replace(step=np.int32(step), **items["weights"], **training)
 
 
-def _first_batch(learner: Learner, key: Any, dataset: Dataset) -> Any:
-    feed = Feed(key, *dataset.train, epoch_order(key, 0, dataset.train.size))
-    return jax.device_get(jax.jit(learner.batching)(feed, 0))
+def _first_batch(learner: Learner, state: State, key: Any, train: Split) -> Batch:
+    feed = Feed(key, *train, epoch_order(key, 0, train.size))
+    return jax.device_get(jax.jit(learner.batching)(feed, 0, state.augmentation))
+
+
+def _adapter(
+    config: ConfigDict, data: DataFacts, learner: Learner, held: Split
+) -> Callable[[State], State]:
+    """Lets the augmentation set its state from predictions on its hold-out."""
+    predictor = Predictor(build.network(config, data), config.train.batch_size)
+
+    @jax.jit
+    def next_state(logits: Any, labels: Any) -> Any:
+        by_input = jax.nn.softmax(logits).reshape(learner.batching.members, -1, *logits.shape[1:])
+        return learner.batching.augmentation.next_state(by_input.mean(axis=1), labels)
+
+    def adapt(state: State) -> State:
+        logits = predictor(jax.device_get(state.weights), held.images)
+        found = hosts.from_lead(jax.device_get(next_state(logits, held.labels)))
+        return state._replace(augmentation=learner.spread.replicate(found))
+
+    return adapt
 
 
 def _evaluation_interval(config: ConfigDict, data: DataFacts) -> int:

@@ -1,7 +1,7 @@
 """The training loop. It queues a stretch of steps, and waits for the device only after it."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -35,6 +35,7 @@ def stretches(
     pause_every: Sequence[int],
     seconds: float,
     signals: Signals,
+    after_epoch: Callable[[State], State] | None = None,
 ) -> Iterator[Stretch]:
     """Trains in stretches of about `seconds`, which end at each multiple of `pause_every` too.
 
@@ -45,6 +46,7 @@ def stretches(
     step, length, epoch = int(state.step), 1, None
     state, empty = replicate((state, jax.device_get(Tally.empty())))
     feed = replicate(Feed(key, train.images, train.labels, np.zeros(train.size, np.int32)))
+    pause_every = [*pause_every, *[steps_per_epoch] * bool(after_epoch)]
     while step < last_step:
         pauses = [(step // every + 1) * every for every in pause_every]
         start, end = step, min(step + length, last_step, *pauses)
@@ -59,6 +61,8 @@ def stretches(
         rate = (end - start) / (time.perf_counter() - began)
         if tally.finite.total < tally.finite.count:
             raise Diverged(start + int(tally.finite.total) + 1)
+        if after_epoch and step % steps_per_epoch == 0:
+            state = after_epoch(state)
         lengths, received = hosts.gather(min(2 * length, int(seconds * rate)), signals.received)
         length = max(1, int(lengths.min()))
         loss, accuracy = float(tally.loss.compute()), float(tally.accuracy.compute())

@@ -2,6 +2,7 @@
 
 import numpy as np
 from jaxtyping import Float, UInt8
+from ml_collections import ConfigDict
 
 from mimo_jax.config import resolve
 from mimo_jax.run import build, cost
@@ -19,10 +20,17 @@ class Trained:
         network = build.network(self.config, self.data)
         self.predictor = Predictor(network, self.config.train.batch_size)
         shapes = {"weights": cost.weight_shapes(network, self.data.shape)}
-        self.step, items = checkpoints.restore(folder, shapes)
-        self.weights = self.predictor.spread.replicate(items["weights"])
+        restored = [checkpoints.restore(place, shapes) for _, place in parts(self.config, folder)]
+        self.step = min(step for step, _ in restored)
+        self.weights = [self.predictor.spread.replicate(items["weights"]) for _, items in restored]
 
     def member_logits(
         self, images: UInt8[np.ndarray, "image height width channel"]
     ) -> Float[np.ndarray, "member image classes"]:
-        return self.predictor(self.weights, images)
+        return np.concatenate([self.predictor(weights, images) for weights in self.weights])
+
+
+def parts(config: ConfigDict, folder: RunFolder) -> list[tuple[ConfigDict, RunFolder]]:
+    """Each network of a run, with the folder that holds its checkpoints."""
+    configs = enumerate(build.parts(config))
+    return [(part, folder if part is config else folder.member(n)) for n, part in configs]

@@ -12,7 +12,7 @@ from mimo_jax.run import build, evaluation, hosts, identity, messages, runtime
 from mimo_jax.run.build import DataFacts
 from mimo_jax.run.evaluation import Metrics
 from mimo_jax.run.fit import fit
-from mimo_jax.run.trained import Trained
+from mimo_jax.run.trained import Trained, parts
 from mimo_jax.store.folder import RunFolder
 
 
@@ -32,7 +32,10 @@ def train(config: ConfigDict, folder: RunFolder) -> Metrics | None:
             trained = metrics is not None or folder.has_only_weights()
         if not hosts.from_lead(trained):
             try:
-                fit(config, dataset, data, folder)
+                for part, place in parts(config, folder):
+                    if hosts.is_lead() and place is not folder:
+                        _open(part, data, place)
+                    fit(part, dataset, data, place)
             except Diverged as error:
                 if hosts.is_lead():
                     folder.write("run.json", folder.record() | {"diverged_at": error.step})

@@ -94,7 +94,13 @@ class RunFolder(_Folder):
         return sorted(int(path.name) for path in saved if path.name.isdigit())
 
     def has_checkpoint(self) -> bool:
-        return bool(self.steps())
+        return any(folder.steps() for folder in (self, *self._members()))
+
+    def member(self, index: int | str) -> "RunFolder":
+        """For a member that is a whole run. This folder's claim covers it."""
+        folder = RunFolder(self.path / "members" / str(index))
+        folder._lease = self._lease
+        return folder
 
     def begin(self, config: dict[str, Any], record: dict[str, Any]) -> None:
         """Starts a run, without the results of whatever never reached a checkpoint here."""
@@ -126,12 +132,17 @@ class RunFolder(_Folder):
     def keep_only_weights(self) -> None:
         """Drops what only training needs. Each removal leaves a folder that still evaluates."""
         self.write("run.json", self.record() | {"weights_only": True})
-        *older, newest = self.steps()
-        for name in (*map(str, older), f"{newest}/training"):
+        for member in self._members():
+            member.keep_only_weights()
+        steps = self.steps()
+        for name in (*map(str, steps[:-1]), *(f"{newest}/training" for newest in steps[-1:])):
             shutil.rmtree(self.path / "checkpoints" / name, ignore_errors=True)
 
     def has_only_weights(self) -> bool:
         return bool(self.record().get("weights_only"))
+
+    def _members(self) -> list["RunFolder"]:
+        return [self.member(path.parent.name) for path in self.path.glob("members/*/run.json")]
 
     def _required(self, name: str) -> dict[str, Any]:
         if (content := self.read(name)) is None:

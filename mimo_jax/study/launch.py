@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+from ml_collections import ConfigDict
+
 from mimo_jax import catalog, console
+from mimo_jax.data.splits import Dataset
 from mimo_jax.run import build, cost, identity
 from mimo_jax.run.build import DataFacts
+from mimo_jax.run.trained import parts
 from mimo_jax.store.folder import StudyFolder
 from mimo_jax.study import local
 from mimo_jax.study.plan import Plan, Run
@@ -52,7 +56,7 @@ def dry_run(chosen: Sequence[Run]) -> str:
         last = build.last_step(run.config, data)
         rows.append([run.name, state, f"{last:,}", f"{price.train_flop * last / total:.1e}"])
         if state not in (_DONE, _DIVERGED):
-            reached = max(run.open().steps(), default=0) if state.startswith("at") else 0
+            reached = _reached(run) if state.startswith("at") else 0
             flop_left += price.train_flop * max(0, last - reached) / total
         logits = run.config.model.members * data.test_images * len(data.classes)
         kept += 4 * (price.parameters + logits) + 500_000
@@ -79,15 +83,25 @@ def _cell(run: Run) -> dict[str, object]:
 
 def _facts(runs: Sequence[Run], download: bool) -> dict[str, DataFacts]:
     """Loads each dataset once, which also prepares it before any job starts."""
-    known: dict[str, DataFacts] = {}
+    known: dict[tuple[str, str], DataFacts] = {}
+    latest: dict[str, Dataset] = {}  # Only one, since each may be gigabytes.
+
+    def load(config: ConfigDict) -> Dataset:
+        if str(config.data) not in latest:
+            latest.clear()
+            latest[str(config.data)] = build.dataset(config)
+        return latest[str(config.data)]
+
+    facts = {}
     for run in runs:
-        if (key := str(run.config.data)) not in known:
+        if (key := (str(run.config.data), run.config.augmentation)) not in known:
             source = catalog.DATASETS[run.config.data.name].source(run.config)
             waiting = not download and source.needs_download()
             expected = DataFacts.expected(run.config) if waiting else None
-            known[key] = expected or DataFacts.of(run.config, build.dataset(run.config))
+            known[key] = expected or DataFacts.of(run.config, load(run.config))
+        facts[run.name] = known[key]
         build.total_steps(run.config, known[key])  # Refuses too few images now, not run by run.
-    return {run.name: known[str(run.config.data)] for run in runs}
+    return facts
 
 
 def _corruptions(runs: Sequence[Run]) -> dict[str, list[str]]:
@@ -116,7 +130,13 @@ def _state(run: Run, facts: dict[str, DataFacts]) -> str:
         return _DIVERGED
     if (folder.metrics() or {}).get("step", 0) >= build.last_step(run.config, data):
         return _DONE
-    return f"at step {folder.steps()[-1]:,}" if folder.steps() else "new"
+    return f"at step {_reached(run):,}" if folder.has_checkpoint() else "new"
+
+
+def _reached(run: Run) -> int:
+    """The step, as a mean over the run's networks."""
+    steps = [max(place.steps(), default=0) for _, place in parts(run.config, run.open())]
+    return sum(steps) // len(steps)
 
 
 def _cause(run: Run) -> str:

@@ -1,0 +1,21 @@
+"""A study on real CIFAR-10 for a CPU. Few images and many epochs, so that the base model over-fits.
+
+Calibration is only in question once it does; a short run on all the images would under-fit.
+"""
+
+from ml_collections import ConfigDict
+
+from mimo_jax.config import cell
+from mimo_jax.study import factorial
+
+
+def get_config() -> ConfigDict:
+    base = cell("cifar10")
+    base.data.train_limit = 1000
+    base.model.depth, base.model.width = 10, 1
+    base.train.epochs = 120
+    base.log.evaluations = 4
+    factors = {"method": ["base", "cut_mixmo"], "augmentation": ["none", "cutmix"]}
+    config = factorial(factors, seeds=[0, 1, 2], base=base, corrupted=True)
+    config.runs_per_device = 2
+    return config

@@ -1,0 +1,106 @@
+"""AugMix (Hendrycks et al., 2020) with its authors' settings, and Pillow's operations in JAX.
+
+Under `vmap` a switch computes every branch. So each operation is written as a table of grey
+levels or as an affine map, and a link of a chain applies one of each, of which one is the identity.
+"""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike
+
+from mimo_jax.core.augment import Augmentation, Context, Example
+from mimo_jax.core.draws import dirichlet
+
+Pixels = Int[Array, "height width channel"]
+
+TONES = ("autocontrast", "equalize", "posterize", "solarize")
+WARPS = ("rotate", "shear_x", "shear_y", "translate_x", "translate_y")
+OPERATIONS = (*TONES, *WARPS)
+_NOTHING = -1
+
+
+@dataclasses.dataclass(frozen=True)
+class AugMix(Augmentation):
+    """Blends chains of operations with each other, then with the original. Labels stay."""
+
+    chains: int = 3
+    longest: int = 3
+    severity: int = 3  # Out of 10.
+
+    def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
+        chain_key, weight_key, share_key = jax.random.split(key, 3)
+        draws = jax.random.uniform(chain_key, (self.chains, self.longest, 4))
+        chains = jax.vmap(self._chain, in_axes=(None, 0))(own.pixels.astype(jnp.int32), draws)
+        weights = dirichlet(weight_key, 1.0, self.chains)[:, None, None, None]
+        share = jax.random.uniform(share_key)  # Beta(1, 1)
+        return own._replace(
+            pixels=(1 - share) * own.pixels + share * (weights * chains).sum(axis=0)
+        )
+
+    def _chain(self, image: Pixels, draws: Float[Array, "link 4"]) -> Pixels:
+        last_link = jnp.floor(draws[0, 3] * self.longest)
+        for link, (choice, strength, coin, _) in enumerate(draws):
+            operation = jnp.where(link <= last_link, choice * len(OPERATIONS), _NOTHING)
+            level = (0.1 + strength * (self.severity - 0.1)) / 10
+            image = operate(image, operation.astype(jnp.int32), level, jnp.where(coin < 0.5, -1, 1))
+        return image
+
+
+def operate(image: Pixels, operation: ScalarLike, level: ScalarLike, sign: ScalarLike) -> Pixels:
+    """`OPERATIONS[operation]` at a `level` from 0 to 1; any other number changes nothing."""
+    chosen = [operation == index for index in range(len(OPERATIONS))]
+
+    def retone(channel: Array) -> Array:
+        table = jnp.select(chosen[: len(TONES)], _tone_tables(channel, level), jnp.arange(256))
+        return table.clip(0, 255)[channel]
+
+    maps = _affine_maps(level, sign, *image.shape[:2])
+    matrix = jnp.select(chosen[len(TONES) :], maps, jnp.eye(2, 3))
+    return _warp(jax.vmap(retone, in_axes=2, out_axes=2)(image), matrix)
+
+
+def _tone_tables(channel: Array, level: ScalarLike) -> list[Array]:
+    grey, darkest, brightest = jnp.arange(256), channel.min(), channel.max()
+    stretched = (grey - darkest) * 255 // jnp.maximum(brightest - darkest, 1)
+    counts = jnp.bincount(channel.ravel(), length=256)
+    step = (channel.size - counts[brightest]) // 255
+    equalised = (step // 2 + counts.cumsum() - counts) // jnp.maximum(step, 1)
+    dropped_bits = 4 + jnp.int32(4 * level)
+    return [
+        jnp.where(brightest > darkest, stretched, grey),
+        jnp.where(step > 0, equalised, grey),
+        grey >> dropped_bits << dropped_bits,
+        jnp.where(grey < 256 - jnp.int32(256 * level), grey, 255 - grey),
+    ]
+
+
+def _affine_maps(level: ScalarLike, sign: ScalarLike, height: int, width: int) -> list[Array]:
+    """Each takes a result's (x, y, 1) to the (x, y) that it is read from."""
+    angle = -jnp.radians(sign * jnp.floor(30 * level))
+    cos, sin, x, y = jnp.cos(angle), jnp.sin(angle), width / 2, height / 2
+    shear = sign * 0.3 * level
+    maps = [
+        [[cos, sin, x - cos * x - sin * y], [-sin, cos, y + sin * x - cos * y]],
+        [[1, shear, 0], [0, 1, 0]],
+        [[1, 0, 0], [shear, 1, 0]],
+        [[1, 0, sign * jnp.floor(level * width / 3)], [0, 1, 0]],
+        [[1, 0, 0], [0, 1, sign * jnp.floor(level * height / 3)]],
+    ]
+    return [jnp.array(matrix, jnp.float32) for matrix in maps]
+
+
+def _warp(image: Pixels, matrix: Float[Array, "2 3"]) -> Pixels:
+    """Bilinear, between the centres of pixels, and black outside the image."""
+    height, width, _ = image.shape
+    rows, columns = jnp.indices((height, width)) + 0.5
+    x, y = (a * columns + b * rows + c for a, b, c in matrix)
+
+    def sample(channel: Array) -> Array:
+        return jax.scipy.ndimage.map_coordinates(channel, [y - 0.5, x - 0.5], 1, mode="nearest")
+
+    sampled = jax.vmap(sample, in_axes=2, out_axes=2)(image.astype(jnp.float32))
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    # Pillow truncates. The nudge keeps rounding from darkening a flat area.
+    return jnp.where(inside[..., None], (sampled + 1e-3).astype(jnp.int32), 0)

@@ -1,0 +1,47 @@
+"""MC dropout (Gal and Ghahramani, 2016): one network in training, and a member for each pass."""
+
+import itertools
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Real
+
+from mimo_jax.nets.network import Network
+
+
+class MCDropout(Network):
+    rate: float = 0.1
+
+    @property
+    def inputs(self) -> int:
+        return 1
+
+    def predict(
+        self, pixels: Real[Array, "row height width channel"]
+    ) -> Float[Array, "member row classes"]:
+        """A pass has one fixed mask for all images, so no image's answer depends on its batch."""
+        keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), (self.members, 1))
+        inputs = pixels[None], jnp.ones((1, 1, 1, 1))
+        if self.is_initializing():
+            return self(*inputs, keys[0], train=False).repeat(self.members, axis=0)
+        network, weights = self.unbind()
+        return jax.lax.map(lambda key: network.apply(weights, *inputs, key, train=False)[0], keys)
+
+    @nn.nowrap
+    def dropout(self, keys: Array | None) -> Callable[[Array], Array]:
+        """Takes a key for each row, or one for all."""
+        layer = itertools.count()
+
+        def drop(x: Array) -> Array:
+            number = next(layer)
+
+            def keep(key: Array) -> Array:
+                return jax.random.bernoulli(
+                    jax.random.fold_in(key, number), 1 - self.rate, x.shape[1:]
+                )
+
+            return jnp.where(jax.vmap(keep)(keys), x / (1 - self.rate), 0)
+
+        return drop
