@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.writer import ExampleWriter
 from tensorflow_datasets.proto import tf_example_pb2
 
 from mimo_jax import console
@@ -18,7 +19,15 @@ from mimo_jax.data import archives
 from mimo_jax.data.archives import Files
 from mimo_jax.data.formats import Benchmark, Contents, Damaged
 from mimo_jax.data.splits import Split
+from mimo_jax.errors import UsageError
 from mimo_jax.locks import Lease
+
+
+class _WholeShardWriter(ExampleWriter):
+    """tfds 4.9's Parquet writer silently drops rows of an iterator, though not of a list."""
+
+    def write(self, path: Any, examples: Any) -> Any:
+        return super().write(path, list(examples))
 
 
 class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
@@ -68,6 +77,9 @@ class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         self.info.metadata["classes"] = list(classes)
         return {name: [functools.partial(_examples, split)] for name, split in splits.items()}
 
+    def _example_writer(self) -> ExampleWriter:
+        return _WholeShardWriter(self.info.file_format)
+
     def is_prepared(self) -> bool:
         with _quiet():
             return super().is_prepared()
@@ -89,12 +101,20 @@ class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         info = self.info.splits[split]
         images = np.empty((info.num_examples, *self.benchmark.shape), np.uint8)
         labels = np.empty(info.num_examples, np.int32)
-        (path,) = info.filepaths
-        batches = pyarrow.parquet.ParquetFile(str(path)).iter_batches(batch_size=1000)
-        for index, row in enumerate(row for batch in batches for row in batch[0].to_pylist()):
-            fields = tf_example_pb2.Example.FromString(row).features.feature
-            images[index].flat = np.frombuffer(fields["image"].bytes_list.value[0], np.uint8)
-            labels[index] = fields["label"].int64_list.value[0]
+        try:
+            (path,) = info.filepaths
+            batches = pyarrow.parquet.ParquetFile(str(path)).iter_batches(batch_size=1000)
+            rows = (row for batch in batches for row in batch[0].to_pylist())
+            for index, row in zip(range(len(labels)), rows, strict=True):
+                fields = tf_example_pb2.Example.FromString(row).features.feature
+                pixels = np.frombuffer(fields["image"].bytes_list.value[0], np.uint8)
+                images[index] = pixels.reshape(self.benchmark.shape)
+                labels[index] = fields["label"].int64_list.value[0]
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"The prepared data in {self.data_dir} is damaged. Delete that folder, and it will "
+                "be prepared again."
+            ) from error
         return Split(images, labels)
 
 
