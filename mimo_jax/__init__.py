@@ -1,3 +1,28 @@
 """Several classifiers inside one network, and whether they stay calibrated."""
 
+import importlib
+from typing import Any
+
 __version__ = "0.1.0"
+__all__ = [
+    "Augmentation",
+    "Classifier",
+    "Context",
+    "Example",
+    "MimoError",
+    "Predictions",
+    "Trunk",
+    "load",
+    "register_augmentation",
+    "register_trunk",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The names of `mimo_jax.api`, imported on first use so that `--help` need not load JAX."""
+    if name in ("config", "metrics", "study"):
+        return importlib.import_module(f"mimo_jax.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module("mimo_jax.api"), name)
+    raise AttributeError(f"module 'mimo_jax' has no attribute {name!r}")

@@ -14,7 +14,7 @@ from mimo_jax.core.camixup import CAMixup
 from mimo_jax.core.mixing import Mixing, MixMo
 from mimo_jax.core.spread import PmapSpread, Spread
 from mimo_jax.data import archives, formats, sources
-from mimo_jax.errors import unknown
+from mimo_jax.errors import UsageError, unknown
 from mimo_jax.nets.batch_ensemble import BatchEnsemble
 from mimo_jax.nets.mc_dropout import MCDropout
 from mimo_jax.nets.network import Network
@@ -27,10 +27,22 @@ Defaults = Mapping[str, Any]  # Values for the config fields that the user leave
 class Table(dict[str, Row]):
     def __init__(self, kind: str, **rows: Row) -> None:
         super().__init__(rows)
-        self.kind = kind
+        self.kind, self.built_in = kind, frozenset(rows)
+        self.families: dict[str, Callable[[str], Row]] = {}  # For names like `family:member`.
 
     def __missing__(self, name: str) -> Row:
-        raise unknown(self.kind, name, self)
+        family, _, member = name.partition(":")
+        if member and family in self.families:
+            return self.families[family](member)
+        error = unknown(self.kind, name, [*self, *(f"{family}:NAME" for family in self.families)])
+        if self is TRUNKS or self is AUGMENTATIONS:  # type: ignore[comparison-overlap]
+            error = UsageError(f"{error} If a file that you trust adds it, pass --plugin=FILE.")
+        raise error
+
+    def extend(self, name: str, row: Row) -> None:
+        if name in self.built_in:
+            raise UsageError(f"{name!r} is a built-in {self.kind}. Choose another name.")
+        self[name] = row
 
 
 class MethodRow(NamedTuple):
@@ -124,6 +136,7 @@ _CIFAR_RECIPE = {
     "model.name": "wrn",
     "data.padding": 4,
     "data.flip": True,
+    "data.val_fraction": 0.0,
     "train.epochs": 300,
     "train.batch_size": 64,
     "train.warmup": 1 / 300,
@@ -147,6 +160,16 @@ _DIGITS_RECIPE = _CIFAR_RECIPE | {
     "train.warmup": 1 / 30,
     "train.decay_at": (2 / 3, 9 / 10),
 }
+_OWN_RECIPE = _CIFAR_RECIPE | {
+    "data.size": 32,
+    "data.padding": 2,
+    "data.val_fraction": 0.15,
+    "model.depth": 10,
+    "model.width": 2,
+    "train.epochs": 30,
+    "train.warmup": 1 / 30,
+    "train.decay_at": (2 / 3, 9 / 10),
+}
 _CIFAR = {
     "defaults": _CIFAR_RECIPE,
     "rate_per_image": 0.1 / 128,
@@ -161,6 +184,15 @@ def _published(title: str, benchmark: formats.Benchmark, **row: Any) -> DatasetR
     return DatasetRow(title, source, benchmark=benchmark, **row)
 
 
+def _own(title: str, source: Callable[..., sources.Source], *more: str) -> DatasetRow:
+    return DatasetRow(
+        title,
+        lambda config: source(config.data.dir, config.data.size, *more),
+        _OWN_RECIPE,
+        0.4 / 128,
+    )
+
+
 DATASETS = Table(
     "data.name",
     cifar10=_published("CIFAR-10", formats.CIFAR10, corrupted=archives.CIFAR10_C, **_CIFAR),
@@ -173,7 +205,10 @@ DATASETS = Table(
         mean_and_std=((0.5,), (0.5,)),
     ),
     digits=DatasetRow("Digits", lambda config: sources.Digits(), _DIGITS_RECIPE, 0.4 / 128),
+    folder=_own("Own images", sources.Folder),
+    arrays=_own("Own arrays", sources.Arrays),
 )
+DATASETS.families["tfds"] = lambda name: _own(name, sources.Tfds, name)
 
 SPREADS: Table[type[Spread]] = Table("parallel", jit=Spread, pmap=PmapSpread)
 

@@ -9,6 +9,15 @@ from mimo_jax.errors import MimoError, UsageError
 from mimo_jax.files import local_path
 
 
+def dispatch(flags: Namespace) -> None:
+    if plugins := getattr(flags, "plugin", ()):
+        from mimo_jax.config import files
+
+        for plugin in plugins:
+            files.execute(local_path(plugin))
+    globals()[flags.command](flags)
+
+
 def train(flags: Namespace) -> None:
     from mimo_jax.config import files, resolve
     from mimo_jax.run import hosts, runtime, training
@@ -58,13 +67,39 @@ def study(flags: Namespace) -> None:
     if flags.dry_run:
         print(launch.dry_run(chosen))
         return
-    failures = launch.run(planned, chosen, flags.slurm)
+    # The runs' own processes need whatever trunks and augmentations these files add.
+    code = [local_path(name) for name in (*flags.plugin, flags.config)]
+    failures = launch.run(planned, chosen, [path for path in code if path.is_file()], flags.slurm)
     try:
         _report([workdir], workdir / "report", flags.margin, workdir / "results.csv")
     finally:
         if failures:
             lines = [f"{name}: {cause}" for name, cause in failures.items()]
             raise MimoError("\n  ".join([f"{len(lines)} of {len(chosen)} runs failed:", *lines]))
+
+
+def predict(flags: Namespace) -> None:
+    from mimo_jax.deploy import stream
+    from mimo_jax.deploy.classifier import Classifier
+
+    places, output = [Path(path).expanduser() for path in flags.paths], local_path(flags.output)
+    if absent := [str(place) for place in places if not place.exists()]:
+        raise UsageError(f"No such file or folder: {', '.join(absent)}")
+    if output.is_dir() or output in [place.resolve() for place in places]:
+        raise UsageError(f"--output={flags.output} must be a new file, such as predictions.csv.")
+    written, unreadable = stream.write_csv(
+        Classifier(flags.workdir), places, output, flags.per_class
+    )
+    print(f"Wrote predictions for {written:,} images to {flags.output}")
+    if unreadable:
+        raise UsageError(f"{unreadable:,} files, named above, could not be read and have no row.")
+
+
+def export(flags: Namespace) -> None:
+    from mimo_jax.deploy.classifier import Classifier
+
+    Classifier(flags.workdir).export(flags.output)
+    print(f"Wrote {flags.output}")
 
 
 def report(flags: Namespace) -> None:

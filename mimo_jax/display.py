@@ -34,7 +34,46 @@ def scores(summary: Mapping[str, Any]) -> str:
 def metrics(run: Mapping[str, Any]) -> str:
     unfinished = f" of {run['total_steps']:,}" if run["step"] < run["total_steps"] else ""
     text = f"Test scores at step {run['step']:,}{unfinished}\n{scores(run['test'])}"
-    return f"{text}\n\n{_corrupted(run['corrupted'])}" if "corrupted" in run else text
+    parts = [text]
+    if "calibrated" in run:
+        parts += _calibrated(run)
+    if "corrupted" in run:
+        parts.append(_corrupted(run["corrupted"]))
+    return "\n\n".join(parts)
+
+
+def _calibrated(run: Mapping[str, Any]) -> list[str]:
+    fitted, after, classes = run["calibration"], run["calibrated"], run["classes"]
+    common, own = after["sets"], after["class_sets"]
+    scaling = (
+        f"Temperature {fitted['temperature']:.3f}, fitted on {fitted['images']:,} held-out images\n"
+        f"{_table({'Before': run['test'], 'After': after})}\n"
+        f"Balanced accuracy {after['balanced_accuracy']:.2%}"
+    )
+    sets = [[f"{fitted['coverage']:.0%} prediction sets", "Coverage", "Mean size"]] + [
+        [name, f"{found['coverage']:.2%}", f"{found['size']:.2f}"]
+        for name, found in (("One threshold", common), ("One for each class (--per_class)", own))
+    ]
+    answered = [
+        [heading, *(format(value, style) for value in after["answered"][name])]
+        for name, heading, style in (
+            ("share", "Share answered", ".0%"),
+            ("least_confidence", "Least confidence", ".3f"),
+            ("accuracy", "Accuracy", ".2%"),
+        )
+    ]
+    columns = classes, after["class_counts"], after["recall"], common["by_class"], own["by_class"]
+    by_class = [["Class", "Images", "Recall", "Coverage", "With --per_class"]] + [
+        [name, str(count), *(f"{share:.1%}" if count else "" for share in shares)]
+        for name, count, *shares in zip(*columns, strict=True)
+    ]
+    parts = [scaling, *map(console.table, (sets, answered, by_class))]
+    if small := [classes[k] for k in fitted["small_classes"]]:
+        parts.append(
+            "Too few held-out images for a threshold of their own, so --per_class puts these in "
+            f"every set: {', '.join(small)}"
+        )
+    return parts
 
 
 def _corrupted(summary: Mapping[str, Any]) -> str:

@@ -73,6 +73,26 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         reporting.add_argument(
             "--margin", type=_margin, default=0.005, help="the rise in ECE that counts as harm"
         )
+
+    predict = command("predict", "Write calibrated predictions for image files and folders.")
+    predict.add_argument("paths", nargs="+", metavar="PATH", help="an image, or a folder of them")
+    predict.add_argument("--workdir", required=True, help="the run folder")
+    predict.add_argument("--output", required=True, help="the CSV to write")
+    predict.add_argument(
+        "--per_class", action="store_true", help="sets that reach the coverage within each class"
+    )
+
+    export = command("export", "Write a model file that runs without this package.")
+    export.add_argument("--workdir", required=True, help="the run folder")
+    export.add_argument("--output", required=True, help="the file to write, such as model.zip")
+    for building in (train, evaluate, study, predict, export):
+        building.add_argument(
+            "--plugin",
+            action="append",
+            default=[],
+            metavar="FILE",
+            help="run this Python file first, to add a trunk or an augmentation",
+        )
     return parser, list(commands.choices)
 
 
@@ -110,7 +130,7 @@ def main(words: Sequence[str] | None = None) -> int:
         flags = _parse(sys.argv[1:] if words is None else words)
         from mimo_jax import commands
 
-        getattr(commands, flags.command)(flags)
+        commands.dispatch(flags)
     except MimoError as error:
         print(error if isinstance(error, Interrupted) else f"error: {error}", file=sys.stderr)
         return error.exit_status

@@ -1,5 +1,6 @@
 """The look that all figures share. They are made without pyplot, so no window ever opens."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ def styled() -> Any:
 
 
 def save(figure: Figure, path: Path) -> None:
-    with files.replacing(path) as file:
+    with files.replacing(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A class name in another script.
         figure.savefig(file, format=path.suffix[1:], dpi=150)
 
 

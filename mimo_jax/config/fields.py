@@ -11,6 +11,7 @@ from mimo_jax.errors import UsageError, unknown
 
 # These say where and how a run is carried out, so they may change when it resumes.
 FREE_FIELDS = (
+    "calibration.",
     "checkpoint.",
     "data.dir",
     "deterministic",
@@ -35,6 +36,8 @@ def cell(dataset: str = "digits", method: str = "mimo", augmentation: str = "non
                 "dir": placeholder(str),
                 "train_limit": placeholder(int),
                 "test_limit": placeholder(int),
+                "size": placeholder(int),
+                "val_fraction": placeholder(float),
                 "padding": placeholder(int),
                 "flip": placeholder(bool),
             },
@@ -61,6 +64,7 @@ def cell(dataset: str = "digits", method: str = "mimo", augmentation: str = "non
             },
             "mixmo": {"alpha": 2.0, "box_probability": 0.5, "weight_root": 3.0},
             "augment": {"alpha": 1.0, "probability": 0.5},
+            "calibration": {"coverage": 0.9},
             "checkpoint": {"every_steps": placeholder(int), "every_seconds": 300.0},
             "log": {"every_seconds": 1.0, "evaluations": 10, "profile": False},
         }

@@ -21,6 +21,16 @@ def shipped(folder: str) -> dict[str, Path]:
     return {path.stem: path for path in (root / folder).glob("[!_]*.py")}
 
 
+def execute(path: Path, function: str | None = None) -> Any:
+    """Runs a user's Python file, and then a function of it if it has that."""
+    try:
+        return runpy.run_path(str(path)).get(function or "", lambda: None)()
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = "".join(f", line {frame.lineno}" for frame in frames if frame.filename == str(path))
+        raise UsageError(f"{path}{lines}: {type(error).__name__}: {error}") from error
+
+
 def load(name: str | Path, folder: str = "configs") -> ConfigDict:
     """Runs `get_config()` from a file, given by path or as the name of a shipped one."""
     path = Path(name).expanduser()
@@ -29,12 +39,7 @@ def load(name: str | Path, folder: str = "configs") -> ConfigDict:
         if path.stem not in known or path.parent.name not in ("", "configs", "experiments"):
             raise unknown("config file", str(name).removeprefix(f"{folder}/"), shipped(folder))
         path = known[path.stem]
-    try:
-        config = runpy.run_path(str(path)).get("get_config", lambda: None)()
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = "".join(f", line {frame.lineno}" for frame in frames if frame.filename == str(path))
-        raise UsageError(f"{path}{lines}: {type(error).__name__}: {error}") from error
+    config = execute(path, "get_config")
     if not isinstance(config, ConfigDict):
         raise UsageError(f"{path} must define get_config(), which returns a ConfigDict.")
     return config

@@ -32,7 +32,11 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "train.input_repetition train.warmup train.decay_factor train.momentum "
         "mixmo.box_probability augment.probability",
     ),
-    "from 0 to below 1": (lambda value: 0 <= value < 1, "model.dropout"),
+    "from 0 to below 1": (
+        lambda value: 0 <= value < 1,
+        "model.dropout data.val_fraction calibration.coverage",
+    ),
+    "from 8 to 512": (lambda value: 8 <= value <= 512, "data.size"),
     "shares of the run, from 0 to 1": (
         lambda values: all(isinstance(v, int | float) and 0 <= v <= 1 for v in values),
         "train.decay_at",
@@ -51,8 +55,12 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
         config = _filled(config, dataset.defaults)
     trunk = catalog.TRUNKS[config.model.name]
     depth, width = trunk.default_size
-    shape = {"model.depth": depth, "model.width": width, "model.stem_stride": trunk.stem_stride}
-    config = _filled(_filled(config, shape), dataset.defaults)
+    config = _filled(
+        _filled(config, {"model.depth": depth, "model.width": width}), dataset.defaults
+    )
+    # Large images reach the trunk at about 32 × 32.
+    stride = max(trunk.stem_stride, round((config.data.size or 0) / 32))
+    config = _filled(config, {"model.stem_stride": stride})
     rate = dataset.rate_per_image * config.train.batch_size / config.train.batch_repetition
     config = _filled(config, {"train.learning_rate": round(rate, 12), "train.input_repetition": 0})
     if config.data.dir is not None:
@@ -77,6 +85,8 @@ def _check_together(config: ConfigDict) -> None:
     catalog.AUGMENTATIONS[config.augmentation]
     catalog.SPREADS[config.parallel]
     catalog.PRECISIONS[config.precision]
+    if config.data.size and "data.size" not in catalog.DATASETS[config.data.name].defaults:
+        raise UsageError(f"data.size is for your own images; {config.data.name} keeps its size.")
     rows, repetition = config.train.batch_size, config.train.batch_repetition
     if rows % repetition:
         raise UsageError(

@@ -28,6 +28,7 @@ class Archive(NamedTuple):
     checksum: str
     folder: str  # What it unpacks to.
     markers: tuple[str, ...] = ()  # Any of these files identifies that folder if it was renamed.
+    editions: tuple[tuple[str, str], ...] = ()  # The archive and folder of other formats.
 
     @property
     def name(self) -> str:
@@ -39,14 +40,16 @@ CIFAR10 = Archive(
     170_052_171,
     "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
     "cifar-10-batches-bin",
-    ("data_batch_1.bin", "test_batch.bin"),
+    ("data_batch_1.bin", "test_batch.bin", "data_batch_1"),
+    (("cifar-10-python.tar.gz", "cifar-10-batches-py"),),
 )
 CIFAR100 = Archive(
     "https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz",
     168_513_733,
     "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
     "cifar-100-binary",
-    ("train.bin", "test.bin"),
+    ("train.bin", "test.bin", "meta"),
+    (("cifar-100-python.tar.gz", "cifar-100-python"),),
 )
 TINY_IMAGENET = Archive(
     "http://cs231n.stanford.edu/tiny-imagenet-200.zip",
@@ -111,12 +114,13 @@ def find(archive: Archive, given: Path) -> Path:
         )
     if given.is_file():
         return given
-    for folder in (given / archive.folder / archive.folder, given / archive.folder, given):
-        marked = any((folder / marker).exists() for marker in archive.markers)
-        if marked or (folder.name == archive.folder and folder.is_dir()):
-            return folder
-    if (given / archive.name).is_file():
-        return given / archive.name
+    for packed, unpacked in ((archive.name, archive.folder), *archive.editions):
+        for folder in (given / unpacked / unpacked, given / unpacked, given):
+            marked = any((folder / marker).is_file() for marker in archive.markers)
+            if marked or (folder.name == unpacked and folder.is_dir()):
+                return folder
+        if (given / packed).is_file():
+            return given / packed
     raise Unavailable(
         f"{given} holds neither {archive.name} nor the unpacked {archive.folder}/. Put one there "
         f"(from {archive.url}), or leave data.dir unset to download it."
@@ -148,7 +152,7 @@ class Files(NamedTuple):
 
     def _in_folder(self) -> list[Path]:
         paths = (path for pattern in self.patterns for path in self.source.glob(pattern))
-        return sorted(path for path in paths if self._wanted(path.as_posix()))
+        return sorted(path for path in paths if self._wanted(path.as_posix()) and path.is_file())
 
     def _wanted(self, name: str) -> bool:
         path = PurePosixPath(name)

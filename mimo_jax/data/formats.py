@@ -1,5 +1,6 @@
 """Reads each benchmark's own file format into splits and class names."""
 
+import functools
 import io
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from mimo_jax.data import archives
+from mimo_jax.data import archives, pickles
 from mimo_jax.data.archives import Archive
 from mimo_jax.data.splits import Split
 
@@ -43,34 +44,52 @@ class Benchmark(NamedTuple):
     sizes: dict[str, int]  # Of the official splits.
 
 
-def _cifar_records(files: Contents, names: Sequence[str], label_bytes: int, classes: int) -> Split:
-    record = label_bytes + 3072
-    for name in names:
-        if not files[name] or len(files[name]) % record:
-            raise Damaged(f"{name} is truncated: its records should have {record} bytes each")
-    rows = np.frombuffer(b"".join(files[name] for name in names), np.uint8).reshape(-1, record)
-    labels = rows[:, label_bytes - 1].astype(np.int32)
-    if labels.max() >= classes:
-        raise Damaged(f"{', '.join(names)}: label {labels.max()} is not one of {classes} classes")
-    return Split(rows[:, label_bytes:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels)
+def _binary_batch(files: Contents, name: str, label_bytes: int) -> tuple[np.ndarray, np.ndarray]:
+    content, record = files[f"{name}.bin"], label_bytes + 3072
+    if not content or len(content) % record:
+        raise Damaged(f"{name}.bin is truncated: its records should have {record} bytes each")
+    rows = np.frombuffer(content, np.uint8).reshape(-1, record)
+    return rows[:, label_bytes:], rows[:, label_bytes - 1]
 
 
-def _class_names(files: Contents, name: str, classes: int) -> list[str]:
-    names = files.lines(name) if name in files else [str(label) for label in range(classes)]
+def _unpickled(files: Contents, name: str, *keys: str) -> list[np.ndarray]:
+    try:
+        content = pickles.load(files[name])
+        return [np.asarray(content[key]) for key in keys]
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        raise Damaged(f"{name} is truncated or is not CIFAR's ({error})") from error
+
+
+def _cifar(batches: dict[str, list[str]], meta: str, classes: int, files: Contents) -> Parsed:
+    """The binary edition if it is there, else the Python one. CIFAR-100 has two labels."""
+    fine = "fine_" if classes == 100 else ""
+    pickled = batches["test"][0] in files and f"{batches['test'][0]}.bin" not in files
+
+    def batch(name: str) -> Sequence[np.ndarray]:
+        if not pickled:
+            return _binary_batch(files, name, 2 if fine else 1)
+        pixels, labels = _unpickled(files, name, "data", f"{fine}labels")
+        if pixels.dtype != np.uint8 or pixels.shape != (labels.size, 3072):
+            raise Damaged(f"{name} should hold 3,072 bytes for each label")
+        return pixels, labels
+
+    def split(names: list[str]) -> Split:
+        pixels, labels = map(np.concatenate, zip(*map(batch, names), strict=True))
+        if not np.isin(labels, np.arange(classes)).all():
+            raise Damaged(f"a label in {', '.join(names)} is not one of {classes} classes")
+        return Split(pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels.astype(np.int32))
+
+    names, listing = (
+        list(map(str, range(classes))),
+        "fine_label_names.txt" if fine else f"{meta}.txt",
+    )
+    if listing in files:
+        names = files.lines(listing)
+    elif meta in files:
+        names = _unpickled(files, meta, f"{fine}label_names")[0].astype(str).tolist()
     if len(names) != classes:
-        raise Damaged(f"{name} lists {len(names)} classes, not {classes}")
-    return names
-
-
-def _cifar10(files: Contents) -> Parsed:
-    batches = [f"data_batch_{number}.bin" for number in range(1, 6)]
-    train, test = (_cifar_records(files, names, 1, 10) for names in (batches, ["test_batch.bin"]))
-    return {"train": train, "test": test}, _class_names(files, "batches.meta.txt", 10)
-
-
-def _cifar100(files: Contents) -> Parsed:
-    splits = {name: _cifar_records(files, [f"{name}.bin"], 2, 100) for name in ("train", "test")}
-    return splits, _class_names(files, "fine_label_names.txt", 100)
+        raise Damaged(f"it names {len(names)} classes, not {classes}")
+    return {name: split(parts) for name, parts in batches.items()}, names
 
 
 def _tiny_imagenet(files: Contents) -> Parsed:
@@ -102,11 +121,24 @@ def _jpeg(name: str, content: bytes) -> np.ndarray:
 
 
 _CIFAR_SIZES = {"train": 50_000, "test": 10_000}
+_CIFAR10_BATCHES = {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]}
 CIFAR10 = Benchmark(
-    "cifar10", archives.CIFAR10, ("*.bin", "*.txt"), _cifar10, (32, 32, 3), 10, _CIFAR_SIZES
+    "cifar10",
+    archives.CIFAR10,
+    ("*_batch*", "batches.meta*"),
+    functools.partial(_cifar, _CIFAR10_BATCHES, "batches.meta", 10),
+    (32, 32, 3),
+    10,
+    _CIFAR_SIZES,
 )
 CIFAR100 = Benchmark(
-    "cifar100", archives.CIFAR100, ("*.bin", "*.txt"), _cifar100, (32, 32, 3), 100, _CIFAR_SIZES
+    "cifar100",
+    archives.CIFAR100,
+    ("train*", "test*", "meta*", "fine_label*"),
+    functools.partial(_cifar, {"train": ["train"], "test": ["test"]}, "meta", 100),
+    (32, 32, 3),
+    100,
+    _CIFAR_SIZES,
 )
 TINY_IMAGENET = Benchmark(
     "tiny_imagenet",

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from mimo_jax import console
-from mimo_jax.data import digits
+from mimo_jax.data import arrays, digits, folder, own
 from mimo_jax.data.formats import Benchmark
 from mimo_jax.data.splits import Dataset
+from mimo_jax.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Source:
 
     def needs_download(self) -> bool:
         return False
+
+    def describe(self, dataset: Dataset) -> None:
+        """Tells the user what they should know of the splits before training."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,3 +61,39 @@ class Published(Source):
         from mimo_jax.data.builders import BenchmarkBuilder
 
         return BenchmarkBuilder(self.benchmark, Path(self.folder) if self.folder else None)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Own(Source):
+    place: str | None
+    size: int
+
+    def describe(self, dataset: Dataset) -> None:
+        own.describe(dataset)
+
+    def _path(self) -> Path:
+        if self.place is None:
+            raise UsageError("Say where the images are, with --config.data.dir=FOLDER.")
+        return Path(self.place)
+
+
+@dataclasses.dataclass(frozen=True)
+class Folder(_Own):
+    def load(self) -> Dataset:
+        return folder.load(self._path(), self.size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Arrays(_Own):
+    def load(self) -> Dataset:
+        return arrays.load(self._path())
+
+
+@dataclasses.dataclass(frozen=True)
+class Tfds(_Own):
+    name: str
+
+    def load(self) -> Dataset:
+        from mimo_jax.data import tfds_catalog
+
+        return tfds_catalog.load(self.name, self.place, self.size)

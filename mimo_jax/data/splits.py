@@ -42,6 +42,7 @@ class Dataset(NamedTuple):
     test: Split
     classes: tuple[str, ...]
     official: bool = True  # False if the files are not the size of the published set.
+    val: Split | None = None  # For the temperature and the prediction sets.
 
 
 def channel_statistics(

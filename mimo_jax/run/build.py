@@ -34,10 +34,12 @@ class DataFacts(NamedTuple):
     official: bool
     train_digest: str = ""
     test_digest: str = ""
+    val_images: int = 0
+    val_digest: str = ""
 
     @classmethod
     def of(cls, config: ConfigDict, dataset: Dataset) -> Self:
-        train, test = dataset.train, dataset.test
+        train, val, test = dataset.train, dataset.val, dataset.test
         mean, std = catalog.DATASETS[config.data.name].mean_and_std or channel_statistics(
             train.images
         )
@@ -51,6 +53,8 @@ class DataFacts(NamedTuple):
             official=dataset.official,
             train_digest=train.digest(),
             test_digest=test.digest(),
+            val_images=val.size if val else 0,
+            val_digest=val.digest() if val else "",
         )
 
     @classmethod
@@ -76,6 +80,9 @@ class DataFacts(NamedTuple):
 
 def dataset(config: ConfigDict) -> Dataset:
     whole = catalog.DATASETS[config.data.name].source(config).load()
+    if whole.val is None and config.data.val_fraction:
+        train, val = whole.train.hold_out(config.data.val_fraction)
+        whole = whole._replace(train=train, val=val if val.size else None)
     return whole._replace(
         train=whole.train.limit(config.data.train_limit),
         test=whole.test.limit(config.data.test_limit),

@@ -11,6 +11,7 @@ from mimo_jax.data.corrupted import TYPES
 from mimo_jax.data.splits import Dataset
 from mimo_jax.errors import MimoError, UsageError
 from mimo_jax.metrics import summary
+from mimo_jax.metrics.calibration import Calibration
 from mimo_jax.run import build, cost, figures, messages, robustness, runtime
 from mimo_jax.run.trained import Trained
 from mimo_jax.store.curves import Curves
@@ -29,13 +30,11 @@ def evaluate(folder: RunFolder, data_dir: str | None = None, corrupted: bool = F
         if corrupted and build.corruptions(run.config) is None:
             raise UsageError(f"--corrupted is for CIFAR; {run.config.data.name} has no such set.")
         dataset = build.dataset(run.config)
-        if (len(dataset.classes), dataset.test.images.shape[1:]) != (
-            len(run.data.classes),
-            run.data.shape,
-        ):
-            raise UsageError(f"This is not the kind of data that {folder} was trained on.")
-        if not (keep := dataset.test.digest() == run.data.test_digest):
-            console.warn("these are not the run's own test images, so the scores are not saved.")
+        if (dataset.classes, dataset.test.images.shape[1:]) != (run.data.classes, run.data.shape):
+            raise UsageError(f"These are not the classes or the size that {folder} was trained on.")
+        digests = dataset.test.digest(), dataset.val.digest() if dataset.val else ""
+        if not (keep := digests == (run.data.test_digest, run.data.val_digest)):
+            console.warn("these are not the run's own images, so the scores are not saved.")
         else:
             try:
                 stack.enter_context(folder.claimed())
@@ -60,6 +59,12 @@ def score(run: Trained, dataset: Dataset, keep: bool = True) -> Metrics:
     }
     if dataset.test.size > 1:
         metrics["temperature_scaled"] = summary.temperature_scaled(logits, dataset.test.labels)
+    if val := dataset.val:
+        coverage = run.config.calibration.coverage
+        calibration = Calibration.fit(run.member_logits(val.images), val.labels, coverage)
+        metrics["classes"] = list(run.data.classes)
+        metrics["calibration"] = calibration._asdict()
+        metrics["calibrated"] = calibration.assess(logits, dataset.test.labels)
     if keep:
         folder = run.folder
         if (stored := folder.metrics() or {}).get("step") == run.step and "corrupted" in stored:
@@ -68,6 +73,8 @@ def score(run: Trained, dataset: Dataset, keep: bool = True) -> Metrics:
         figures.reliability(
             folder.path / "reliability.png", metrics["test"], messages.title(run.config)
         )
+        if val:
+            figures.calibration(folder.path / "calibration.png", metrics)
         with contextlib.closing(Curves(folder.path / "tensorboard")) as curves:
             curves.add_scores(run.step, metrics["test"])
         folder.write("metrics.json", metrics)  # Last, since it marks the results as complete.

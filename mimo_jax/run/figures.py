@@ -1,7 +1,8 @@
 """The pictures in a run folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,6 +12,7 @@ from mimo_jax.core.batch import Batch
 from mimo_jax.metrics.summary import Summary
 
 _ROWS_SHOWN = 8
+_CLASSES_NAMED = 30
 
 
 @plots.styled()
@@ -47,4 +49,40 @@ def inputs(path: Path, batch: Batch, classes: Sequence[str]) -> None:
     for member, (image_axes, mask_axes) in enumerate(grid[:, :, 0], 1):
         image_axes.set_ylabel(f"Member {member}")
         mask_axes.set_ylabel("its mask")
+    plots.save(figure, path)
+
+
+@plots.styled()
+def calibration(path: Path, metrics: Mapping[str, Any]) -> None:
+    after, classes = metrics["calibrated"], metrics["classes"]
+    figure = Figure(figsize=(12, 4.2), layout="constrained")
+    curves, answered, matrix = figure.subplots(1, 3)
+    for scores, label, colour in zip(
+        (metrics["test"], after), ("Before", "After"), plots.COLOURS, strict=False
+    ):
+        plots.reliability(
+            curves, scores["bins"], color=colour, label=f"{label}: ECE {scores['ece']:.4f}"
+        )
+    temperature = metrics["calibration"]["temperature"]
+    curves.set(title=f"Temperature {temperature:.2f}", xlabel="Confidence", ylabel="Accuracy")
+    curves.legend(loc="lower right")
+    answered.plot(
+        after["answered"]["share"], after["answered"]["accuracy"], "o-", color=plots.COLOURS[1]
+    )
+    answered.set(
+        title="Answering only the surest", xlabel="Share of images answered", ylabel="Accuracy"
+    )
+    counts = np.array(after["confusion"])
+    shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    matrix.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    matrix.set(title="Confusion", xlabel="Predicted class", ylabel="True class")
+    if len(classes) <= _CLASSES_NAMED:
+        names, size = [name[:14] for name in classes], min(8, 110 / len(classes))
+        matrix.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
+        matrix.set_yticks(range(len(names)), names, fontsize=size)
+        for row, column in np.argwhere(counts):
+            ink = "white" if shares[row, column] > 0.5 else "black"
+            matrix.text(
+                column, row, counts[row, column], color=ink, size=size - 1, ha="center", va="center"
+            )
     plots.save(figure, path)

@@ -48,10 +48,11 @@ def train(config: ConfigDict, folder: RunFolder) -> Metrics | None:
 def _load(config: ConfigDict) -> tuple[Dataset, DataFacts]:
     """Says what is to come before anything slow, a download above all."""
     messages.announce_devices(config)
-    downloading = catalog.DATASETS[config.data.name].source(config).needs_download()
-    if expected := DataFacts.expected(config) if downloading else None:
+    source = catalog.DATASETS[config.data.name].source(config)
+    if expected := DataFacts.expected(config) if source.needs_download() else None:
         messages.announce_plan(config, expected)
     dataset = build.dataset(config)
+    source.describe(dataset)
     data = DataFacts.of(config, dataset)
     if not expected:
         messages.announce_plan(config, data)
@@ -71,6 +72,8 @@ def _open(config: ConfigDict, data: DataFacts, folder: RunFolder) -> Metrics | N
     identity.check_config(config, folder)
     if metrics := _finished(config, data, folder):
         return metrics
+    if (folder.metrics() or {}).get("step", 0) >= build.last_step(config, data):
+        folder.drop_metrics()  # They are of other test images or another coverage.
     record = folder.record()
     record.pop("diverged_at", None)
     starts = [record["starts"][0], *record["starts"][1:][-98:], runtime.provenance()]
@@ -82,8 +85,11 @@ def _open(config: ConfigDict, data: DataFacts, folder: RunFolder) -> Metrics | N
 def _finished(config: ConfigDict, data: DataFacts, folder: RunFolder) -> Metrics | None:
     identity.check_data(data, folder)
     metrics = folder.metrics()
-    same_test = folder.record()["data"]["test_digest"] == data.test_digest
-    if metrics and same_test and metrics["step"] >= build.last_step(config, data):
+    stored = DataFacts.from_json(folder.record()["data"])
+    same_images = (stored.test_digest, stored.val_digest) == (data.test_digest, data.val_digest)
+    coverage = (metrics or {}).get("calibration", {}).get("coverage", config.calibration.coverage)
+    same_scoring = same_images and coverage == config.calibration.coverage
+    if metrics and same_scoring and metrics["step"] >= build.last_step(config, data):
         console.say(f"Already trained to step {metrics['step']:,}; these are the stored scores.")
         return metrics
     return None

@@ -14,7 +14,13 @@ from mimo_jax.errors import MimoError, UsageError
 from mimo_jax.locks import Busy, Lease
 
 FORMAT = 1
-_RESULTS = ("metrics.json", "predictions/test.npz", "reliability.png", "inputs.png")
+_RESULTS = (
+    "metrics.json",
+    "predictions/test.npz",
+    "reliability.png",
+    "inputs.png",
+    "calibration.png",
+)
 
 
 class _Folder:
@@ -124,6 +130,9 @@ class RunFolder(_Folder):
 
     def metrics(self) -> dict[str, Any] | None:
         return self.read("metrics.json")
+
+    def drop_metrics(self) -> None:
+        (self.path / "metrics.json").unlink(missing_ok=True)
 
     def write_predictions(self, name: str, member_logits: np.ndarray, labels: np.ndarray) -> None:
         with files.replacing(self.path / "predictions" / f"{name}.npz") as file:

@@ -1,6 +1,7 @@
 """Works out what is left to do in a study, and has it done."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from ml_collections import ConfigDict
 
@@ -17,7 +18,9 @@ from mimo_jax.study.worker import FAILURE_FILE, Job
 _DONE, _DIVERGED = "done", "diverged"
 
 
-def run(plan: Plan, chosen: Sequence[Run], slurm_options: str | None = None) -> dict[str, str]:
+def run(
+    plan: Plan, chosen: Sequence[Run], code: Sequence[Path] = (), slurm_options: str | None = None
+) -> dict[str, str]:
     """Runs whatever of `chosen` is not done. Returns the cause of each failure, by run."""
     if slurm_options is not None:
         from mimo_jax.study import slurm
@@ -31,7 +34,7 @@ def run(plan: Plan, chosen: Sequence[Run], slurm_options: str | None = None) -> 
     StudyFolder(plan.workdir).add_runs({run.name: _cell(run) for run in plan.runs})
 
     def unfinished() -> list[Job]:
-        jobs = [Job(run, _unscored(run, corruptions.get(run.name, ()))) for run in chosen]
+        jobs = [Job(run, _unscored(run, corruptions.get(run.name, ())), code) for run in chosen]
         return [job for job in jobs if job.corruptions or _state(job.run, facts) != _DONE]
 
     jobs = [job for job in unfinished() if _state(job.run, facts) != _DIVERGED]

@@ -2,9 +2,11 @@
 
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from mimo_jax import console, files
+from mimo_jax.config.files import execute
 from mimo_jax.errors import Interrupted, MimoError
 from mimo_jax.run import evaluation, training
 from mimo_jax.run.trained import Trained
@@ -16,6 +18,7 @@ FAILURE_FILE = "failure.txt"
 class Job(NamedTuple):
     run: Run
     corruptions: Sequence[str]  # The types that were found, so that no job tries a download.
+    code: Sequence[Path] = ()  # Files to run first, which may add to the catalogue.
 
 
 def work(job: Job) -> None:
@@ -33,6 +36,8 @@ def work(job: Job) -> None:
 
 
 def _train_and_score(job: Job) -> None:
+    for path in job.code:
+        execute(path, "get_config")
     folder = job.run.open()
     metrics = training.train(job.run.config, folder)
     assert metrics is not None, "A study's runs each have one host."

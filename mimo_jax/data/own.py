@@ -1,0 +1,56 @@
+"""What a user's own datasets share: a size limit, drawn splits, and a look at the classes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mimo_jax import console
+from mimo_jax.data.splits import Dataset, Split
+from mimo_jax.errors import UsageError
+
+MAX_BYTES = 8 * 10**9  # The pixels sit in memory, and the training split on every device.
+TEST_FRACTION = 0.1
+_CLASSES_LISTED = 200
+
+
+def blank_images(count: int, size: int) -> np.ndarray:
+    if (needed := count * size * size * 3) > MAX_BYTES:
+        raise UsageError(
+            f"{count:,} images at data.size={size} take {needed / 1e9:.1f} GB, and the limit is "
+            f"{MAX_BYTES / 1e9:.0f} GB. Set data.size={int((MAX_BYTES / count / 3) ** 0.5)} or "
+            "less, or use fewer images."
+        )
+    return np.zeros((count, size, size, 3), np.uint8)
+
+
+def dataset(splits: Mapping[str, Split], classes: Sequence[str]) -> Dataset:
+    """A missing test split is drawn from `train`, by class and the same every time."""
+    if len(classes) < 2:
+        raise UsageError(f"A classifier needs at least two classes. Found: {', '.join(classes)}.")
+    train, test = splits["train"], splits.get("test")
+    if test is None:
+        train, test = train.hold_out(TEST_FRACTION)
+    if not test.size:
+        raise UsageError(
+            "There are too few images to keep any for testing. Use 10 or more a class."
+        )
+    return Dataset(train, test, tuple(classes), val=splits.get("val"))
+
+
+def describe(data: Dataset) -> None:
+    splits = {"train": data.train, "val": data.val, "test": data.test}
+    present = {name: split for name, split in splits.items() if split is not None}
+    counts = np.array(
+        [np.bincount(s.labels, minlength=len(data.classes)) for s in present.values()]
+    )
+    rows = [[name, *map(str, row)] for name, row in zip(data.classes, counts.T, strict=True)]
+    console.say(console.table([["Class", *present], *rows[:_CLASSES_LISTED]]))
+    if unscored := [data.classes[k] for k in np.flatnonzero(counts[-1] == 0)]:
+        console.warn(f"no test image, and so no score, for: {', '.join(unscored)}.")
+    seen = {hash(image.tobytes()) for image in data.train.images}
+    for name, split in list(present.items())[1:]:
+        if repeated := sum(hash(image.tobytes()) in seen for image in split.images):
+            console.warn(
+                f"{repeated} of the {name} images are also in train, which flatters the scores. "
+                "Remove the duplicates."
+            )

@@ -1,0 +1,60 @@
+"""Any image-classification dataset that tfds has a builder for."""
+
+import contextlib
+import sys
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from mimo_jax.data import archives, images, own
+from mimo_jax.data.splits import Dataset, Split
+from mimo_jax.errors import UsageError
+
+_SPLITS = {"train": "train", "validation": "val", "val": "val", "test": "test"}
+
+
+def load(name: str, manual_dir: str | None, size: int) -> Dataset:
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return _load(name, manual_dir, size)
+    except tfds.core.registered.DatasetNotFoundError as error:
+        raise UsageError(f"tfds has no dataset {name!r}. See its catalogue for names.") from error
+    except ImportError as error:
+        needs = "TensorFlow" if "tensorflow" in str(error).lower() else error.name or "a package"
+        raise UsageError(
+            f"tfds's builder for {name} needs {needs}, which is not installed. Install it, or "
+            "save the images in a folder for each class and use --config=folder."
+        ) from error
+
+
+def _load(name: str, manual_dir: str | None, size: int) -> Dataset:
+    builder = tfds.builder(name, data_dir=archives.prepared_data_dir(), try_gcs=False)
+    image_key, label_key = _keys(builder.info)
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(manual_dir=manual_dir, try_download_gcs=False),
+        file_format=None if builder.is_prepared() else "array_record",
+    )
+    wanted = [split for split in _SPLITS if split in builder.info.splits]
+    own.blank_images(sum(builder.info.splits[split].num_examples for split in wanted), size)
+    splits = {}
+    for split in wanted:
+        source = builder.as_data_source(split)
+        pixels, labels = own.blank_images(len(source), size), np.zeros(len(source), np.int32)
+        for index in range(len(source)):
+            example = source[index]
+            pixels[index] = images.from_array(example[image_key], pixels.shape[1:])
+            labels[index] = example[label_key]
+        if (labels >= 0).any():  # tfds marks a withheld label as -1.
+            splits[_SPLITS[split]] = Split(pixels, labels).take(labels >= 0)
+    if "train" not in splits:
+        raise UsageError(f"tfds:{name} has no labelled train split.")
+    return own.dataset(splits, builder.info.features[label_key].names)
+
+
+def _keys(info: Any) -> tuple[str, str]:
+    keys = info.supervised_keys or ("image", "label")
+    present = len(keys) == 2 and all(isinstance(key, str) and key in info.features for key in keys)
+    if not present or not isinstance(info.features[keys[1]], tfds.features.ClassLabel):
+        raise UsageError(f"tfds:{info.name} does not have one image and one class label.")
+    return keys

@@ -1,0 +1,1 @@
+"""A trained run put to use: predictions in Python, in a CSV, or from an exported file."""

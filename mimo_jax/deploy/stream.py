@@ -1,0 +1,55 @@
+"""Predictions for any number of files, written to a CSV a batch at a time."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mimo_jax import console, files, tables
+from mimo_jax.data import images
+from mimo_jax.deploy.classifier import BATCH, Classifier
+from mimo_jax.errors import UsageError
+
+_COLUMNS = ("path", "label", "confidence", "prediction_set", "entropy", "disagreement")
+
+
+def write_csv(
+    classifier: Classifier, places: Sequence[Path], output: Path, per_class: bool
+) -> tuple[int, int]:
+    """Returns how many images got a row, and how many could not be read; those are named."""
+    has_sets, written, unreadable = classifier.calibration.images > 0, 0, 0
+
+    def readable() -> Iterator[tuple[Path, np.ndarray]]:
+        nonlocal unreadable
+        for place in places:
+            for path in images.walk(place) if place.is_dir() else [place]:
+                try:
+                    yield path, images.read(path, classifier.shape)
+                except images.Unreadable as error:
+                    console.warn(str(error))
+                    unreadable += 1
+
+    def encoded(rows: Sequence[Sequence[Any]]) -> bytes:
+        return tables.to_csv(rows).encode(errors="backslashreplace")
+
+    pending = readable()
+    with files.replacing(output) as file, console.progress("Predicting", None, "image") as bar:
+        file.write(encoded([[*_COLUMNS, *(f"p_{name}" for name in classifier.classes)]]))
+        while batch := list(itertools.islice(pending, BATCH)):
+            found = classifier.predict([pixels for _, pixels in batch], per_class)
+            rows = []
+            for (path, _), label, confidence, probs, in_set, *doubts in zip(
+                batch, *found, strict=True
+            ):
+                names = [classifier.classes[k] for k in np.argsort(-probs) if in_set[k]]
+                rows.append(
+                    [str(path), label, confidence, "|".join(names) * has_sets, *doubts, *probs]
+                )
+            file.write(encoded(rows))
+            written += len(rows)
+            bar.update(len(rows))
+        if not written:
+            raise UsageError(f"No readable image is in {', '.join(map(str, places))}.")
+    return written, unreadable

@@ -1,0 +1,27 @@
+"""Split-conformal prediction sets (Sadinle et al., 2019): the classes above a threshold."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+
+def threshold(label_probs: Float[np.ndarray, " image"], coverage: float) -> float:
+    """From the probabilities of held-out images' true labels. With too few, 0: always include."""
+    misses_allowed = math.floor((len(label_probs) + 1) * (1 - coverage) + 1e-9)
+    rank = min(misses_allowed, len(label_probs))
+    return float(np.sort(label_probs)[rank - 1]) if rank else 0.0
+
+
+def least_images(coverage: float) -> int:
+    """The fewest from which `threshold` can leave anything out."""
+    return math.ceil(1 / (1 - coverage) - 1 - 1e-9)
+
+
+def sets(
+    probs: Float[ArrayLike, "image classes"], thresholds: Float[ArrayLike, "..."]
+) -> Bool[Array, "image classes"]:
+    """The top label is always in, so no set is empty; that can only raise the coverage."""
+    probs = jnp.asarray(probs)
+    return (probs >= thresholds) | (probs == probs.max(axis=1, keepdims=True))
