@@ -37,7 +37,7 @@ def save(figure: Figure, path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:], dpi=150)
 
 
-def picture(axes: Axes, values: np.ndarray, title: str = "") -> None:
+def picture(axes: Axes, values: Any, title: str = "") -> None:
     """An image or a mask, with values from 0 to 1."""
     grey = values.ndim == 3 and values.shape[-1] == 1
     axes.imshow(np.clip(values[..., 0] if grey else values, 0, 1), cmap="gray", vmin=0, vmax=1)

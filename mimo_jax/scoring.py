@@ -32,7 +32,7 @@ def score_file(path: Path) -> Summary:
 def _score_arrays(path: Path) -> Summary:
     """The array's name says what it holds; its range never does."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             found = archive.files
             arrays = {name: archive[name] for name in ("labels", *_DIMENSIONS) if name in found}
     except (ValueError, EOFError, zipfile.BadZipFile) as error:

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from mimo_jax.config import cell, resolve
 from mimo_jax.config.fields import updated
-from mimo_jax.core.batch import Feed, epoch_order
+from mimo_jax.core.batch import Feed
 from mimo_jax.core.step import Learner, Tally
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.run import build, cost, runtime
@@ -27,7 +27,7 @@ def set_up(case: Case, precision: str = "auto") -> tuple[ConfigDict, DataFacts, 
     split, key = Split(*case.data()), build.root_key(0)
     data = DataFacts.of(config, Dataset(split, split, tuple(map(str, range(case.classes)))))
     learner = build.learner(config, data)
-    feed = learner.spread.replicate(Feed(key, *split, epoch_order(key, 0, split.size)))
+    feed = learner.spread.replicate(Feed.first_epoch(key, *split))
     return config, data, learner, feed
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, ScalarLike, UInt8
 from mimo_jax.core.augment import Augmentation, Context, Example, crop_and_flip
 from mimo_jax.core.draws import Purpose, integers, keys_for
 from mimo_jax.core.mixing import Mixing
+
+Step = Int[Array, ""] | int
 
 
 @functools.partial(jax.jit, static_argnames="count")
@@ -27,6 +29,10 @@ class Feed(NamedTuple):
     images: UInt8[Array, "image height width channel"]
     labels: Int[Array, " image"]
     order: Int[Array, " image"]
+
+    @classmethod
+    def first_epoch(cls, key: PRNGKeyArray, images: Any, labels: Any) -> Self:
+        return cls(key, images, labels, epoch_order(key, 0, len(labels)))
 
 
 class Batch(NamedTuple):
@@ -60,7 +66,7 @@ class Batching:
         return images // self.images_per_step
 
     def indices(
-        self, key: PRNGKeyArray, order: Int[Array, " image"], step: ScalarLike
+        self, key: PRNGKeyArray, order: Int[Array, " image"], step: Step
     ) -> Int[Array, "row member"]:
         """The next images of the epoch, repeated, in each member's own order."""
         start = step % self.steps_per_epoch(len(order)) * self.images_per_step
@@ -73,7 +79,7 @@ class Batching:
     def __call__(
         self,
         feed: Feed,
-        step: ScalarLike,
+        step: Step,
         state: PyTree = (),
         split_rows: Callable[[Any], Any] = lambda rows: rows,
     ) -> Batch:

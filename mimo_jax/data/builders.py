@@ -30,7 +30,7 @@ class _WholeShardWriter(ExampleWriter):
         return super().write(path, list(examples))
 
 
-class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """One benchmark, from the user's files or the official download.
 
     The config's name holds the files' fingerprint, so changed files are prepared anew. Writing

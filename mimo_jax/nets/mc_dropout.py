@@ -32,6 +32,7 @@ class MCDropout(Network):
     @nn.nowrap
     def dropout(self, keys: Array | None) -> Callable[[Array], Array]:
         """Takes a key for each row, or one for all."""
+        assert keys is not None, "Dropout needs keys."
         layer = itertools.count()
 
         def drop(x: Array) -> Array:

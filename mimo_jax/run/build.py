@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
@@ -124,7 +123,7 @@ def corruptions(config: ConfigDict) -> Corruptions | None:
 
 def root_key(seed: int) -> PRNGKeyArray:
     """`jax.random.key`, but for all 64 bits, and whatever generator JAX is set to."""
-    return jax.random.wrap_key_data(np.array(divmod(seed, 2**32), np.uint32), impl="threefry2x32")
+    return jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
 
 
 def dtype(config: ConfigDict) -> Any:

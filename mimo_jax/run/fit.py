@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from mimo_jax import console
-from mimo_jax.core.batch import Batch, Feed, epoch_order
+from mimo_jax.core.batch import Batch, Feed
 from mimo_jax.core.step import Learner, State
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import Diverged, Interrupted
@@ -87,7 +87,7 @@ def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFold
 
 
 def _first_batch(learner: Learner, state: State, key: Any, train: Split) -> Batch:
-    feed = Feed(key, *train, epoch_order(key, 0, train.size))
+    feed = Feed.first_epoch(key, *train)
     return jax.device_get(jax.jit(learner.batching)(feed, 0, state.augmentation))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
-import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from mimo_jax.core.batch import Feed, epoch_order
@@ -43,9 +42,9 @@ def stretches(
     """
     replicate, take_step = learner.spread.replicate, learner.compiled_step()
     steps_per_epoch = learner.batching.steps_per_epoch(train.size)
-    step, length, epoch = int(state.step), 1, None
+    step, length, epoch = int(state.step), 1, 0
     state, empty = replicate((state, jax.device_get(Tally.empty())))
-    feed = replicate(Feed(key, train.images, train.labels, np.zeros(train.size, np.int32)))
+    feed = replicate(Feed.first_epoch(key, *train))
     pause_every = [*pause_every, *[steps_per_epoch] * bool(after_epoch)]
     while step < last_step:
         pauses = [(step // every + 1) * every for every in pause_every]

@@ -33,5 +33,5 @@ class Predictor:
             jax.block_until_ready(batches[-3:-2])  # Runs two batches ahead, and no further.
         return np.concatenate(jax.device_get(batches), axis=1)[:, : len(images)]
 
-    def _predict(self, weights: PyTree, images: Array) -> Array:
+    def _predict(self, weights: PyTree, images: Array) -> Any:
         return self.network.apply(weights, self.spread.split_rows(images), method="predict")

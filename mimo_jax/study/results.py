@@ -32,6 +32,11 @@ EXTRA_SCORES = (
 )
 _KEYS = ("dataset", "method", "augmentation", "seed")
 _LABELS = ("variant", "status", "reduced", "partial", "recipe")
+_TABLES: dict[str, Mapping[str, Any]] = {
+    "dataset": catalog.DATASETS,
+    "method": catalog.METHODS,
+    "augmentation": catalog.AUGMENTATIONS,
+}
 FULL_RECIPE = "no"  # What `reduced` says of a run of the full recipe; empty means unknown.
 
 
@@ -155,11 +160,9 @@ def _labels(
 ) -> dict[str, Any]:
     """Reads the stored config as it is: resolving it could need code that is not here."""
     fields = recipe(folder.config())
-    names = [fields[name] for name in ("data.name", "method", "augmentation")]
-    known = zip(names, (catalog.DATASETS, catalog.METHODS, catalog.AUGMENTATIONS), strict=True)
-    comparable = all(name in table for name, table in known)
-    full = recipe(resolve(cell(*names))) if comparable else {}
-    changed = {k: v for k, v in fields.items() if full.get(k, v) != v and k != "seed"}
+    full = recipe(resolve(cell(fields["data.name"], fields["method"])))
+    del fields["seed"], fields["augmentation"]
+    changed = {field: value for field, value in fields.items() if full.get(field) != value}
     reduced = [f"{field}={value}" for field, value in changed.items()]
     reduced += ["data of another size"] * (not data["official"])
     reduced += [f"stopped at step {metrics['step']}"] * (metrics["step"] < metrics["total_steps"])
@@ -167,7 +170,7 @@ def _labels(
     facts = (sorted(changed.items()), data["train_digest"], data["test_digest"])
     progress = metrics["step"] if metrics["step"] < metrics["total_steps"] else None
     digest = hashlib.sha256(repr((facts, progress)).encode()).hexdigest()
-    return {"reduced": ", ".join(reduced) or FULL_RECIPE * comparable, "recipe": f"r{digest[:11]}"}
+    return {"reduced": ", ".join(reduced) or FULL_RECIPE, "recipe": f"r{digest[:11]}"}
 
 
 def _from_csv(path: Path) -> Iterator[Result]:
@@ -193,7 +196,7 @@ def _from_csv(path: Path) -> Iterator[Result]:
             scores, status = {}, text["status"] or "no scores"
         seed = re.sub(r"^0*(\d+)[.,]?0*$", r"\1", text["seed"])
         place = Cell(names[0], names[1], names[2], text["variant"])
-        yield Result(place, seed, scores, status, *(text[name] for name in _LABELS[2:]))
+        yield Result(place, seed, scores, status, text["reduced"], text["partial"], text["recipe"])
 
 
 def _impossible(scores: Mapping[str, float]) -> str | None:
@@ -224,9 +227,6 @@ def _known_name(column: str, text: str) -> str:
             ("", "no", "noaugmentation", "–", "—"), catalog.NO_AUGMENTATION
         ),
     }[column]
-    table = dict(
-        zip(_KEYS, (catalog.DATASETS, catalog.METHODS, catalog.AUGMENTATIONS), strict=False)
-    )
     known = {squeezed(alias): name for alias, name in aliases.items()}
-    known |= {squeezed(name): name for name in table[column]}  # type: ignore[attr-defined]
+    known |= {squeezed(name): name for name in _TABLES[column]}
     return known.get(squeezed(text), text)

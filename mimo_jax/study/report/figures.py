@@ -141,7 +141,10 @@ def cost(canvas: _Canvas) -> Figure | None:
     combinations = itertools.product(groups.items(), ("nll", "ece"), costs)
     for axes, ((group, cells), score, price) in zip(panels, combinations, strict=True):
         for cell in cells:
-            style = {"marker": markers[cell.method], "color": canvas.colours[cell.augmentation]}
+            style: dict[str, Any] = {
+                "marker": markers[cell.method],
+                "color": canvas.colours[cell.augmentation],
+            }
             axes.plot(study.mean(cell, price), study.mean(cell, score), markersize=4.5, **style)
         axes.set(xlabel=costs[price], ylabel=score.upper(), title=study.group_title(group))
         prices = [study.mean(cell, price) for cell in cells]

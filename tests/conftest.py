@@ -1,0 +1,86 @@
+import os
+import shutil
+import socket
+
+import hypothesis
+import pytest
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["no_proxy"] = "127.0.0.1,localhost"
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, max_examples=25, deadline=None, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, worker_id):
+    """A folder that all of xdist's workers see."""
+    base = tmp_path_factory.getbasetemp()
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_caches(shared):
+    import jax
+
+    os.environ["TFDS_DATA_DIR"] = str(shared / "tfds")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(shared / "compiled")
+    jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        if host not in ("127.0.0.1", "localhost", "::1", None):
+            pytest.fail(f"A test tried to reach {host}.")
+        return look_up(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns its status, output and errors."""
+    from mimo_jax.main import main
+
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained_once(shared):
+    """Makes a run folder once for all workers."""
+    import filelock
+
+    from mimo_jax.main import main
+
+    def make(name, *words):
+        with filelock.FileLock(shared / f"{name}.lock"):
+            if not (shared / name / "metrics.json").exists():
+                assert main([*map(str, words), f"--workdir={shared / name}"]) == 0
+        return shared / name
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def unbroken(trained_once):
+    from tests.support import TINY
+
+    return trained_once("unbroken", *TINY)
+
+
+@pytest.fixture
+def halfway(trained_once, tmp_path):
+    """A copy of `unbroken`'s run, stopped with checkpoints at steps 10 and 20."""
+    from tests.support import TINY
+
+    flags = "--config.train.max_steps=20", "--config.checkpoint.every_steps=10"
+    return shutil.copytree(trained_once("halfway", *TINY, *flags), tmp_path / "run")

@@ -1,0 +1,135 @@
+import csv
+import json
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import jax
+import nbclient
+import nbformat
+import numpy as np
+import pytest
+from PIL import Image
+
+import mimo_jax
+from tests.support import ROOT, metrics
+
+CLASSES = ("=red", "blå", "green")
+SMALL = {
+    "data.size": 8,
+    "model.width": 1,
+    "train.epochs": 8,
+    "train.batch_size": 16,
+    "data.flip": False,
+}
+
+
+def picture(label, random, size=(12, 10)):
+    """Noise with a tint that is weak enough for a few mistakes."""
+    tint = random.normal(110, 25, 3) + 60 * np.eye(3)[label]
+    return random.normal(tint, 30, (*size, 3)).clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root, random = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
+    for split, count in (("train", 60), ("test", 25)):
+        for label, name in enumerate(CLASSES):
+            (root / split / name).mkdir(parents=True)
+            for n in range(count):
+                pixels = picture(label, random, (400, 600) if n == 0 else (12, 10))
+                Image.fromarray(pixels).save(root / split / name / f"{n}.{('jpg', 'png')[n % 2]}")
+    return root
+
+
+@pytest.fixture(scope="module")
+def run(photos, trained_once):
+    flags = [f"--config.{field}={value}" for field, value in SMALL.items()]
+    return trained_once("photos", "--config=folder", f"--config.data.dir={photos}", *flags)
+
+
+def test_predict_python_and_the_export_agree_with_evaluate(cli, run, photos, tmp_path):
+    alone, table = shutil.copytree(run, tmp_path / "run"), tmp_path / "p.csv"
+    assert cli("predict", f"--workdir={alone}", f"--output={table}", photos / "test")[0] == 0
+    header, *rows = csv.reader(table.read_text(encoding="utf-8").splitlines())
+    assert header[:3] == ["path", "label", "confidence"] and header[-3:] == [
+        f"p_{c}" for c in CLASSES
+    ]
+    paths, probs = [row[0] for row in rows], np.array([row[-3:] for row in rows], float)
+    truth = np.repeat(range(3), 25)
+    stored = metrics(run)["calibrated"]
+    assert (probs.argmax(axis=1) == truth).mean() == pytest.approx(metrics(run)["test"]["accuracy"])
+    assert -np.log(probs[range(75), truth]).mean() == pytest.approx(stored["nll"], abs=1e-4)
+    assert stored["accuracy"] > 0.7 and metrics(run)["calibration"]["images"] == 27
+    covered = [
+        CLASSES[k] in row[3].lstrip("'").split("|") for k, row in zip(truth, rows, strict=True)
+    ]
+    assert np.mean(covered) == pytest.approx(stored["sets"]["coverage"])
+    assert {row[1] for row in rows} == {"'=red", "blå", "green"}
+    np.testing.assert_allclose(
+        [float(row[4]) for row in rows], -(probs * np.log(probs)).sum(axis=1), atol=1e-5
+    )
+
+    np.testing.assert_allclose(mimo_jax.load(alone).predict(paths).probs, probs, atol=1e-4)
+
+    assert cli("export", f"--workdir={alone}", f"--output={tmp_path}/m.zip")[0] == 0
+    command = [sys.executable, ROOT / "examples/use_export.py", tmp_path / "m.zip", *paths[:7]]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    confidence = [float(line.split()[-1]) for line in printed.splitlines()]
+    np.testing.assert_allclose(confidence, probs[:7].max(axis=1), atol=1e-4)
+    with zipfile.ZipFile(tmp_path / "m.zip") as archive:
+        assert (
+            json.loads(archive.read("model.json"))["threshold"]
+            == metrics(run)["calibration"]["threshold"]
+        )
+        assert jax.export.deserialize(bytearray(archive.read("model.jax"))).platforms == (
+            "cpu",
+            "cuda",
+            "tpu",
+        )
+
+
+def test_predict_names_an_unreadable_file_and_keeps_the_rest(cli, run, photos, tmp_path):
+    (bad := tmp_path / "bad.png").write_text("no")
+    table = tmp_path / "p.csv"
+    status, _, err = cli(
+        "predict", f"--workdir={run}", f"--output={table}", bad, photos / "test/green/1.png"
+    )
+    assert status == 2 and "bad.png" in err and len(table.read_text().splitlines()) == 2
+
+
+def test_training_from_arrays_with_dropout_restores_and_exports(tmp_path, cli):
+    random, labels = np.random.default_rng(0), np.arange(150) % 3
+    images = np.stack([picture(label, random) for label in labels])
+    names = np.array(["r", "g", "b"])[labels]
+    choices = SMALL | {"method": "mc_dropout", "model.members": 3}
+    model = mimo_jax.train("folder", tmp_path, choices, images=images, labels=names)
+    found = model.predict(images)
+    assert model.classes == ("b", "g", "r") and (found.labels == names).mean() > 0.7
+    assert 0 < found.disagreement.max() <= 1
+    assert cli("evaluate", f"--workdir={tmp_path}")[0] == 0
+    model.export(tmp_path / "m.zip")
+    exported = jax.export.deserialize(
+        bytearray(zipfile.ZipFile(tmp_path / "m.zip").read("model.jax"))
+    )
+    pixels = images[:5, :8, :8]
+    np.testing.assert_allclose(
+        exported.call(pixels)["probs"], model.predict(pixels).probs, atol=1e-4
+    )
+    with pytest.raises(mimo_jax.MimoError, match="uint8"):
+        model.predict(images / 255)
+
+
+def test_the_notebook_resumes_restores_and_plots(halfway, unbroken):
+    notebook = nbformat.read(ROOT / "notebooks/colab.ipynb", as_version=4)
+    halfway.rename(halfway.with_name("digits_cut_mixmo_cutmix"))
+    notebook.cells[0].source += (
+        f"\nCONFIG, RUNS = 'digits_cut_mixmo_cutmix', {str(halfway.parent)!r}"
+        "\nOVERRIDES = {'train.epochs': 2, 'data.train_limit': 320}"
+    )
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": str(ROOT)}}).execute()
+    text = nbformat.writes(notebook)
+    assert "Resuming from step 20" in text and len(re.findall('"image/png"', text)) == 2
+    assert f"'nll': {round(metrics(unbroken)['test']['nll'], 4)}" in text

@@ -1,0 +1,135 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from mimo_jax.config import cell, resolve
+from mimo_jax.nets import cpu_conv
+from mimo_jax.nets.batch_ensemble import BatchEnsemble
+from mimo_jax.nets.mc_dropout import MCDropout
+from mimo_jax.nets.network import Network
+from mimo_jax.nets.trunks import PreActResNet, WideResNet
+from mimo_jax.run import build, cost
+
+IMAGES = jnp.asarray(np.random.default_rng(0).integers(0, 256, (3, 8, 8, 1), np.uint8))
+
+
+def random_weights(network):
+    """From NumPy, which saves compiling an initialiser."""
+    random = np.random.default_rng(0)
+
+    def draw(path, leaf):
+        if path[-1].key in ("scale", "var", "r", "s"):
+            return jnp.float32(random.uniform(0.5, 1.5, leaf.shape))
+        return jnp.float32(random.normal(0, 0.15, leaf.shape))
+
+    return jax.tree.map_with_path(draw, cost.weight_shapes(network, (8, 8, 1)))
+
+
+def predictor(network):
+    return jax.jit(functools.partial(network.apply, method="predict"))
+
+
+@pytest.mark.parametrize(
+    ("dataset", "method", "parameters"),
+    [
+        ("cifar10", "base", 36_479_194),
+        ("cifar10", "mimo", 36_486_036),
+        ("cifar100", "base", 36_536_884),
+        ("cifar100", "cut_mixmo", 36_601_416),
+        ("tiny_imagenet", "base", 11_268_616),
+        ("tiny_imagenet", "linear_mixmo", 11_372_944),
+    ],
+)
+def test_parameter_counts(dataset, method, parameters):
+    config = resolve(cell(dataset, method))
+    price = cost.of(config, build.DataFacts.expected(config))
+    assert price.parameters == parameters
+    if dataset == "cifar10":
+        assert price.predict_flop / 2 == pytest.approx(5.24e9, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "outputs", "stride"),
+    [
+        ((2, 8, 4, 64), 3, 72, 1),  # Winograd
+        ((2, 5, 7, 3), 3, 4, 1),
+        ((2, 2, 2, 3), 3, 4, 1),
+        ((2, 7, 8, 3), 3, 4, 2),
+        ((2, 7, 8, 3), 1, 4, 2),
+        ((1, 9, 9, 3), 5, 4, 3),
+    ],
+)
+def test_the_cpu_kernel_is_the_plain_convolution(shape, size, outputs, stride):
+    random = np.random.default_rng(0)
+    x, kernel = (
+        jnp.float32(random.normal(size=s)) for s in (shape, (size, size, shape[3], outputs))
+    )
+
+    def with_gradients(convolve):
+        y, backward = jax.vjp(lambda x, kernel: convolve(x, kernel, stride), x, kernel)
+        return y, *backward(jnp.cos(jnp.arange(y.size, dtype=jnp.float32)).reshape(y.shape))
+
+    ours, plain = (
+        jax.jit(with_gradients, static_argnums=0)(f) for f in (cpu_conv.convolve, cpu_conv.plain)
+    )
+    for found, expected in zip(ours, plain, strict=True):
+        assert np.linalg.norm(found - expected) < 2e-5 * np.linalg.norm(expected)
+
+
+def test_a_strided_convolution_pads_the_top_and_the_left():
+    sums = cpu_conv.convolve(jnp.ones((1, 4, 4, 1)), jnp.ones((3, 3, 1, 1)), 2)
+    np.testing.assert_array_equal(sums[0, :, :, 0], [[4, 6], [6, 9]])
+
+
+def test_members_share_the_trunk():
+    network = Network(WideResNet, 10, 1, 2, 10)
+    weights, masks = random_weights(network), jnp.full((2, 1, 1, 1), 0.5)
+
+    def first_head(pixels):
+        return network.apply(weights, pixels, masks, train=False)[0].sum()
+
+    assert np.abs(jax.jit(jax.grad(first_head))(jnp.float32([IMAGES, IMAGES]))[1]).max() > 0
+
+
+@pytest.mark.parametrize("trunk", [WideResNet, PreActResNet])
+def test_a_batch_ensemble_member_is_a_plain_network_with_scaled_weights(trunk):
+    ensemble, plain = BatchEnsemble(trunk, 10, 1, 2, 10), Network(trunk, 10, 1, 1, 10)
+    weights, predict = random_weights(ensemble), predictor(plain)
+    params, logits = weights["params"], predictor(ensemble)(weights, IMAGES)
+    for member in range(2):
+
+        def folded(layer, member=member):
+            if "r" not in layer:
+                return layer
+            return {
+                "kernel": layer["shared"]["kernel"]
+                * np.outer(layer["r"][member], layer["s"][member])
+            }
+
+        own = {
+            "stem_0": folded(params["stem"]),
+            "trunk": {k.replace("RankOne", "Conv"): folded(v) for k, v in params["trunk"].items()},
+            "head_0": folded(params["head"]) | {"bias": params["bias"][member]},
+        }
+        expected = predict(weights | {"params": own}, IMAGES)[0]
+        assert np.linalg.norm(logits[member] - expected) < 1e-4 * np.linalg.norm(expected)
+    assert ensemble.decayed(params)["stem"] == {"r": False, "s": False, "shared": {"kernel": True}}
+
+
+def test_dropout_passes_differ_and_ignore_the_rest_of_the_batch():
+    network = MCDropout(WideResNet, 10, 1, 3, 10)
+    weights, predict = random_weights(network), predictor(network)
+    logits = predict(weights, IMAGES)
+    assert min(np.abs(logits[i] - logits[i - 1]).max() for i in range(3)) > 1e-3
+    elsewhere = predict(weights, IMAGES[jnp.array([2, 2, 0])])
+    np.testing.assert_allclose(elsewhere, logits[:, [2, 2, 0]], atol=1e-5)
+
+
+def test_dropout_in_training_has_a_mask_for_each_row_and_layer():
+    drop = MCDropout(WideResNet, 10, 1, 3, 10).dropout(jax.random.split(jax.random.key(0), 2))
+    first, second = (drop(jnp.ones((2, 5000))) for _ in range(2))
+    np.testing.assert_allclose([(first == 0).mean(), first.mean()], [0.1, 1], atol=0.015)
+    assert (first[0] != first[1]).any() and (first != second).any()

@@ -1,0 +1,151 @@
+import errno
+import json
+import os
+import pathlib
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+from mimo_jax import files, locks
+from mimo_jax.run import fit
+from mimo_jax.store import checkpoints
+from mimo_jax.store.folder import RunFolder
+from tests.support import ROOT, TINY, metrics, steps, weights
+
+
+def edit(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+def largest_file(folder):
+    return max((p for p in folder.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
+
+
+def test_format_1_evaluates_and_resumes(cli, tmp_path):
+    """Every release must pass this with the stored folder and these figures as they are."""
+    run = shutil.copytree(ROOT / "tests/formats/run_format_1", tmp_path / "run")
+    stored = np.load(run / "predictions/test.npz")["member_logits"]
+    assert cli("evaluate", f"--workdir={run}")[0] == 0
+    np.testing.assert_allclose(
+        np.load(run / "predictions/test.npz")["member_logits"], stored, atol=1e-4
+    )
+    assert cli(*TINY, f"--workdir={run}")[0] == 0
+    assert metrics(run)["step"] == 40
+    assert metrics(run)["test"]["nll"] == pytest.approx(2.1058, abs=5e-4)
+
+
+def test_a_newer_format_is_refused_by_name(cli, halfway):
+    edit(halfway / "run.json", lambda record: record.update(format=2))
+    for command in (TINY, ["evaluate"]):
+        status, _, err = cli(*command, f"--workdir={halfway}")
+        assert status == 2 and "format 2" in err
+
+
+@pytest.mark.parametrize("name", ["", "mistyped"])
+def test_a_folder_without_a_run_is_an_error_and_stays_empty(cli, tmp_path, name):
+    status, _, err = cli("evaluate", f"--workdir={tmp_path / name}")
+    assert status == 2 and "holds no run" in err and not list(tmp_path.iterdir())
+
+
+def test_a_run_without_a_checkpoint_does_not_evaluate_and_never_blocks(cli, halfway):
+    shutil.rmtree(halfway / "checkpoints")
+    status, _, err = cli("evaluate", f"--workdir={halfway}")
+    assert status == 2 and "no checkpoint" in err
+    assert (
+        cli(*TINY, "--config.seed=3", "--config.train.max_steps=1", f"--workdir={halfway}")[0] == 0
+    )
+    assert metrics(halfway)["step"] == 1
+
+
+def test_another_run_is_refused_with_its_differences_and_a_free_folder(cli, halfway):
+    before = {path: path.read_bytes() for path in halfway.rglob("*") if path.is_file()}
+    status, _, err = cli(*TINY, "--config.seed=1", "--config.model.width=2", f"--workdir={halfway}")
+    assert status == 2 and "seed: 0 there, 1 here" in err and "model.width: 1 there, 2 here" in err
+    assert f"--workdir={halfway}-2" in err
+    assert before == {path: path.read_bytes() for path in halfway.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("damage", ["partial", "truncated", "changed", "no optimizer"])
+def test_a_bad_newest_checkpoint_falls_back_to_the_one_before(cli, halfway, unbroken, damage):
+    newest = halfway / "checkpoints/20"
+    if damage == "partial":
+        (newest / "commit_success.txt").unlink()
+        newest.rename(halfway / "checkpoints/20.orbax-checkpoint-tmp")
+    elif damage == "no optimizer":
+        shutil.rmtree(newest / "training")
+    else:
+        content = (path := largest_file(newest)).read_bytes()
+        half = len(content) // 2
+        flipped = bytes(byte ^ 1 for byte in content[half : half + 4])
+        path.write_bytes(content[:half] + (flipped + content[half + 4 :]) * (damage == "changed"))
+    status, _, err = cli(*TINY, f"--workdir={halfway}")
+    assert status == 0 and "Resuming from step 10" in err
+    assert ("checkpoint 20" in err and "damaged" in err) == (damage != "partial")
+    assert sorted(path.name for path in (halfway / "checkpoints").iterdir()) == ["10", "40"]
+    np.testing.assert_array_equal(weights(halfway), weights(unbroken))
+
+
+def test_when_every_checkpoint_is_damaged_none_is_deleted(cli, halfway):
+    for step in (10, 20):
+        os.truncate(largest_file(halfway / f"checkpoints/{step}"), 10)
+    status, _, err = cli(*TINY, f"--workdir={halfway}")
+    assert status == 2 and "No checkpoint" in err and steps(halfway) == [10, 20]
+
+
+def test_a_read_only_folder_refuses_to_train_but_evaluates(cli, halfway, monkeypatch):
+    make = pathlib.Path.mkdir
+
+    def read_only(path, *args, **kwargs):  # Permissions do not bind root.
+        if path.is_relative_to(halfway):
+            raise OSError(errno.EROFS, "Read-only file system")
+        make(path, *args, **kwargs)
+
+    monkeypatch.setattr(pathlib.Path, "mkdir", read_only)
+    status, _, err = cli(*TINY, f"--workdir={halfway}")
+    assert status == 1 and "Read-only file system" in err
+    status, out, err = cli("evaluate", f"--workdir={halfway}")
+    assert status == 0 and "step 20" in out and "not saved" in err
+
+
+def test_a_result_file_is_replaced_whole_or_not_at_all(tmp_path):
+    files.write_text(path := tmp_path / "metrics.json", "old")
+    with pytest.raises(files.DiskError, match="No space"), files.replacing(path) as file:
+        file.write(b"ne")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_the_lock_of_a_dead_process_on_another_host_expires(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "EXPIRY_SECONDS", 1.5)
+    with RunFolder(tmp_path).claimed():
+        marker = (tmp_path / "run.lock").read_text().replace("host=", "host=other-")
+    (tmp_path / "run.lock").write_text(marker)
+    with RunFolder(tmp_path).claimed():
+        assert "other-" not in (tmp_path / "run.lock").read_text()
+
+
+def test_a_loss_that_is_not_finite_names_its_step_and_spares_the_checkpoints(
+    cli, halfway, monkeypatch
+):
+    restore, before = checkpoints.restore, weights(halfway)
+
+    def poisoned(*arguments):
+        step, items = restore(*arguments)
+        items["weights"]["params"]["head_0"]["bias"][0] = np.nan
+        return step, items
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "restore", poisoned)
+        status, _, err = cli(*TINY, "--config.checkpoint.every_steps=1", f"--workdir={halfway}")
+    assert status == 1 and "not finite at step 21" in err and steps(halfway) == [10, 20]
+    np.testing.assert_array_equal(weights(halfway), before)
+
+
+def test_running_out_of_memory_says_which_field_to_lower(cli, halfway, monkeypatch):
+    monkeypatch.setattr(fit, "stretches", lambda *a, **k: jax.numpy.zeros((2**30, 2**28)))
+    status, _, err = cli(*TINY, f"--workdir={halfway}")
+    assert status == 1 and "Lower train.batch_size" in err

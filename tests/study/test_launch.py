@@ -1,0 +1,145 @@
+import csv
+import os
+import signal
+
+import pytest
+
+from mimo_jax.config import files
+from mimo_jax.errors import UsageError
+from mimo_jax.study import local, plan, slurm
+from tests.support import ROOT, TINY, finish, metrics, start, steps, wait_until
+
+SMALL = (
+    "study",
+    "--config=digits",
+    *TINY[1:],
+    "--config.method=cut_mixmo",
+    "--config.augmentation=cutmix",
+    "--config.runs_per_device=1",
+)
+
+
+def planned(name, tmp_path, **overrides):
+    return plan.make(plan.overridden(files.load(name), overrides), tmp_path).runs
+
+
+def test_the_shipped_studies(tmp_path):
+    runs = planned("paper", tmp_path)
+    assert [run.config.seed for run in runs] == [0] * 36 + [1] * 36 + [2] * 36
+    assert {run.config.model.name for run in plan.select(runs, "tiny_imagenet")} == {
+        "preact_resnet"
+    }
+    assert [len(plan.select(runs, only)) for only in ("cifar10", "*_mixup/seed0,seed1")] == [36, 48]
+    assert {run.config.train.batch_repetition for run in planned("equal_steps", tmp_path)} == {4}
+    sizes = {
+        name: len(planned(name, tmp_path)) for name in ("digits", "cifar10_small", "dispute_digits")
+    }
+    assert sizes == {"digits": 36, "cifar10_small": 12, "dispute_digits": 105}
+    with pytest.raises(UsageError, match="matches no run"):
+        plan.select(runs, "cifar1")
+
+
+def test_any_field_can_be_a_factor(tmp_path):
+    overrides = {
+        "factors.train.batch_size": "32,128",
+        "method": "mimo",
+        "augmentation": "none",
+        "seeds": "7",
+    }
+    found = [
+        (run.name, run.config.train.learning_rate)
+        for run in planned("digits", tmp_path, **overrides)
+    ]
+    assert found == [
+        ("digits_mimo_train.batch_size=32/seed7", 0.025),
+        ("digits_mimo_train.batch_size=128/seed7", 0.1),
+    ]
+
+
+def test_a_dry_run_costs_the_paper_without_downloading(cli, tmp_path):
+    status, out, _ = cli(
+        "study", "--config=paper", "--config.seeds=0", f"--workdir={tmp_path}", "--dry_run"
+    )
+    assert status == 0 and out.count(" new ") == 36 and not list(tmp_path.iterdir())
+    assert "cifar100_mimo/seed0" in out and "1.9e+18" in out
+
+
+def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, unbroken, tmp_path):
+    first = tmp_path / "digits_cut_mixmo_cutmix/seed0"
+    flags = *SMALL, f"--workdir={tmp_path}"
+    process = start(*flags, "--config.seeds=0", "--config.checkpoint.every_steps=1")
+    wait_until(lambda: steps(first), process)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    assert not (first / "metrics.json").exists()
+
+    (blocked := first.with_name("seed1")).write_text("a file where the folder should be")
+    out, err = finish(start(*flags, "--config.seeds=1,0"), 1)
+    assert (
+        "1 of 2 runs failed" in err and "seed1" in err.rpartition("failed")[2] and "Report:" in out
+    )
+    assert metrics(first)["test"] == metrics(unbroken)["test"]
+    assert [p.name for p in first.glob("checkpoints/*/*") if p.is_dir()] == ["weights"]
+    assert cli("evaluate", f"--workdir={first}")[0] == 0
+
+    blocked.unlink()
+    assert "1 of 2 runs to do" in finish(start(*flags, "--config.seeds=1,0"))[1]
+    rows = list(csv.DictReader((tmp_path / "results.csv").read_text().splitlines()))
+    assert list(rows[0])[:7] == [
+        "dataset",
+        "method",
+        "augmentation",
+        "seed",
+        "accuracy",
+        "nll",
+        "ece",
+    ]
+    assert {row["seed"]: float(row["ece"]) for row in rows}["0"] == metrics(unbroken)["test"]["ece"]
+    status, _, err = cli(*flags, "--config.seeds=0", "--config.model.width=2")
+    assert status == 2 and "holds a different run" in err
+
+
+def test_the_example_plugins_work_in_workers_and_are_never_imported_unasked(tmp_path):
+    plugins = [f"--plugin={ROOT}/examples/{name}.py" for name in ("plain_trunk", "noise")]
+    choices = "method=base", "augmentation=noise", "model.name=plain", "seeds=0", "train.epochs=10"
+    finish(start(*SMALL, *plugins, *(f"--config.{c}" for c in choices), f"--workdir={tmp_path}"))
+    run = tmp_path / "digits_base_noise/seed0"
+    assert metrics(run)["test"]["accuracy"] > 0.3
+    unasked, asked = (
+        start("evaluate", f"--workdir={run}"),
+        start("evaluate", f"--workdir={run}", *plugins),
+    )
+    assert "--plugin=FILE" in finish(unasked, 2)[1]
+    assert f"{metrics(run)['test']['accuracy']:.2%}" in finish(asked)[0]
+
+
+def test_each_gpu_is_a_slot(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    assert [slot.gpu for slot in local.slots("gpu", 2, 1)] == ["5", "7"]
+    assert local.slots("tpu", 8, 2) == [local.Slot()]
+
+
+def test_slurm_gets_one_array_with_the_users_options_and_no_job_twice(tmp_path, monkeypatch):
+    commands = {
+        "sbatch": f'cp "$1" {tmp_path}/script; echo Submitted batch job 41',
+        "srun": "",
+        "squeue": "",
+    }
+    for name, body in commands.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(slurm, "_POLL_SECONDS", 0)
+    jobs = [slurm.Job(run, ()) for run in planned("digits", tmp_path)[:2]]
+    options = slurm.options("--partition=gpu --cpus-per-task=4 --exclusive")
+    slurm.run(jobs, tmp_path / "slurm", options)
+    script = (tmp_path / "script").read_text()
+    for option in ("array=0-1", "partition=gpu", "cpus-per-task=4", "exclusive", "signal=USR2"):
+        assert f"#SBATCH --{option}" in script
+    assert "--time" not in script
+
+    (tmp_path / "script").unlink()
+    queue = iter([{"41_0", "41_1"}, set()])
+    monkeypatch.setattr(slurm, "_queued", lambda: next(queue))
+    slurm.run(jobs, tmp_path / "slurm", options)
+    assert not (tmp_path / "script").exists()

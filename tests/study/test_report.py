@@ -1,0 +1,145 @@
+import csv
+import itertools
+
+import pytest
+
+from mimo_jax.study import claims, results
+from mimo_jax.study.analysis import Study
+from mimo_jax.study.report import latex, sections
+from mimo_jax.study.results import Cell, Result
+
+HEADER = "dataset,method,augmentation,seed,accuracy,nll,ece\n"
+CLEAN = HEADER + "".join(
+    f"cifar10,cut_mixmo,{augmentation},{seed},0.96,0.15,{ece}\n"
+    for augmentation, values in (("none", [0.02] * 3), ("cutmix", [0.022, 0.024, 0.026]))
+    for seed, ece in enumerate(values)
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def join(*texts):
+        paths = [tmp_path / f"{n}.csv" for n in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text, encoding="utf-8")
+        return results.join(paths)
+
+    return join
+
+
+def test_a_report_from_a_csv_keeps_names_as_text(cli, tmp_path):
+    name = "=<b>&_$x^$"
+    (source := tmp_path / "r.csv").write_text(
+        CLEAN + CLEAN[len(HEADER) :].replace("cut_mixmo", name)
+    )
+    status, out, _ = cli("report", source, f"--output={tmp_path}", "--margin=0.01")
+    assert status == 0 and "does not harm" in out and "worse, within the margin" in out
+    first, second = csv.DictReader((tmp_path / "verdicts.csv").read_text().splitlines())
+    assert list(first)[:7] == [
+        "dataset",
+        "method",
+        "augmentation",
+        "ece_difference",
+        "low",
+        "high",
+        "verdict",
+    ]
+    assert (float(first["high"]), first["verdict"]) == (pytest.approx(0.00737, abs=5e-6), "no_harm")
+    assert second["method"] == f"'{name}"
+    html = (tmp_path / "report.html").read_text()
+    assert "=&lt;b&gt;&amp;" in html and "<b>" not in html and "http" not in html.split("base64")[0]
+    assert r"=\textless{}b\textgreater{}\&\_\$x" in (tmp_path / "tables/table1.tex").read_text()
+    assert (tmp_path / "figures/figure4.pdf").read_bytes().startswith(b"%PDF")
+    assert results.join([tmp_path / "joined.csv"]) == results.join([source])
+
+
+def test_a_spreadsheets_file_gives_the_clean_files_results(read):
+    saved = (
+        CLEAN.replace("cifar10", "CIFAR-10").replace("cut_mixmo", "Cut-MixMo").replace("none", "")
+    )
+    saved = (
+        saved.replace(",", ";")
+        .replace(".", ",")
+        .replace("0,96", "96")
+        .replace("accuracy", "Accuracy (%)")
+    )
+    assert read(f"\ufeffOur results\n\n{saved};;;;;;\n") == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    "scores", ["96,0.15,2.3", "96,0.15,0.02", "0.96,0.15,2.3", "0.96,0.15,0.8"]
+)
+def test_an_ece_in_percent_is_never_read_as_a_fraction(read, scores):
+    with pytest.raises(ValueError, match=r"line 2.*ece \(%\)"):
+        read(f"{HEADER}cifar10,mimo,none,0,{scores}\n")
+
+
+def test_parts_join_but_conflicts_and_different_recipes_do_not(read):
+    assert read(CLEAN, CLEAN) == read(CLEAN)
+    with pytest.raises(ValueError, match="appears twice"):
+        read(CLEAN, CLEAN.replace("0.96", "0.95"))
+    one = HEADER.replace("\n", ",recipe\n") + "digits,mimo,none,0,0.9,0.3,0.1,a\n"
+    for other in ("none,1", "mixup,0"):
+        with pytest.raises(ValueError, match="cannot be pooled"):
+            read(one, one.replace("none,0", other).replace(",a\n", ",b\n"))
+
+
+def test_unpaired_and_diverged_runs_are_left_out_and_named(read):
+    study = Study(read(CLEAN.replace("0.96,0.15,0.026", "nan,nan,nan")), 0.005)
+    assert study.comparisons[0].ece.values == pytest.approx([0.002, 0.004])
+    assert study.left_out() == [
+        "cifar10 cut_mixmo cutmix, seed 2: no scores",
+        "cifar10 cut_mixmo none, seed 2: no partner with cutmix",
+    ]
+
+
+def factorial(
+    ece, datasets=("cifar10", "cifar100", "tiny_imagenet", "cifar10_c", "cifar100_c"), **labels
+):
+    methods, mixes = ("base", "mimo", "linear_mixmo", "cut_mixmo"), ("none", "mixup", "cutmix")
+    rows = []
+    for *names, seed in itertools.product(datasets, methods, mixes, range(3)):
+        cell = Cell(*names)
+        value = ece(cell) * (1 + seed / 1000)
+        rows.append(
+            Result(cell, str(seed), {"accuracy": 1 - value, "nll": value, "ece": value}, **labels)
+        )
+    return Study(rows, 0.005)
+
+
+def both_help(cell):
+    return (
+        0.1
+        - 0.03 * (cell.method != "base")
+        - {"none": 0, "mixup": 0.02, "cutmix": 0.01}[cell.augmentation]
+    )
+
+
+def test_the_headline_needs_every_ensemble_cell_and_keeps_corrupted_images_apart():
+    harmed = Cell("cifar10_c", "mimo", "mixup")
+    study = factorial(
+        lambda cell: 0.2 if cell in (harmed, Cell("cifar10", "base", "mixup")) else both_help(cell)
+    )
+    assert "does not harm" in study.headline(corrupted=False)
+    corrupted = study.headline(corrupted=True)
+    assert "does not harm" not in corrupted and "helps 11, harms 1" in corrupted
+    assert "MIMO + MixUp on CIFAR-10-C" in corrupted
+    assert study.interaction(harmed, "ece").mean == pytest.approx((0.2 - 0.07) + 0.02, abs=1e-3)
+
+
+def test_claims_hold_fail_or_wait():
+    status = [finding.status for finding in claims.check(factorial(both_help))]
+    holding = {number for number, found in enumerate(status, 1) if found == "holding"}
+    failing = {number for number, found in enumerate(status, 1) if found == "failing"}
+    assert (holding, failing) == ({1, 2, 7, 9, 10, 11}, {3, 4, 5, 8})
+    fewer = claims.check(factorial(both_help, ["cifar10"]))
+    assert (fewer[0].status, fewer[3].status) == ("undecided", "not tested")
+
+
+@pytest.mark.parametrize(
+    ("reduced", "shown"), [("no", True), ("train.epochs=2", False), ("", False)]
+)
+def test_published_figures_stand_only_beside_the_full_recipe(reduced, shown):
+    study = factorial(both_help, ["cifar100"], reduced=reduced)
+    assert ("85.77" in latex.table(sections.scores(study)[0])) == shown
+    assert any("reduced study" in line for line in sections.cautions(study)) == ("=" in reduced)

@@ -1,0 +1,94 @@
+"""What several test files need."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from mimo_jax.run.trained import Trained
+from mimo_jax.store.folder import RunFolder
+
+ROOT = Path(__file__).parents[1]
+# 40 steps. Tests share it, and so share its compilation.
+TINY = (
+    "--config=digits_cut_mixmo_cutmix",
+    "--config.train.epochs=2",
+    "--config.data.train_limit=320",
+)
+
+
+def start(*words, devices=1, **options):
+    """The command line in a process of its own."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "mimo_jax.main", *map(str, words)],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def finish(process, status=0):
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == status, err
+    return out, err
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def metrics(workdir):
+    return json.loads((workdir / "metrics.json").read_text())
+
+
+def steps(workdir):
+    return RunFolder(workdir).steps()
+
+
+def weights(workdir):
+    """All of a run's weights as one vector."""
+    leaves = jax.tree.leaves(Trained(RunFolder(workdir)).weights)
+    return np.concatenate([np.ravel(leaf) for leaf in leaves])
+
+
+def cifar_records(count, classes, seed=0):
+    """Random images [count, 32, 32, 3], their labels, and both as CIFAR's binary records."""
+    images = np.random.default_rng(seed).integers(0, 256, (count, 32, 32, 3), np.uint8)
+    labels = (np.arange(count) % classes).astype(np.uint8)
+    coarse = [np.full(count, 7, np.uint8)] * (classes == 100)
+    rows = np.column_stack([*coarse, labels, images.transpose(0, 3, 1, 2).reshape(count, -1)])
+    return images, labels, rows.tobytes()
+
+
+def write_cifar10(parent, per_batch=4, seed=0):
+    folder = parent / "cifar-10-batches-bin"
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(1, 6):
+        content = cifar_records(per_batch, 10, seed + number)[2]
+        (folder / f"data_batch_{number}.bin").write_bytes(content)
+    (folder / "test_batch.bin").write_bytes(cifar_records(10, 10, seed)[2])
+    return folder
+
+
+def write_corrupted(parent, *kinds, per_severity=10):
+    """Row n of each file is filled with n % 256."""
+    folder, rows = parent / "CIFAR-10-C", np.arange(5 * per_severity)
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "labels.npy", (rows % 10).astype(np.uint8))
+    for kind in kinds:
+        images = np.broadcast_to(rows.astype(np.uint8)[:, None, None, None], (len(rows), 32, 32, 3))
+        np.save(folder / f"{kind}.npy", images)
