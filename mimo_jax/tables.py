@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from mimo_jax.errors import UsageError
 
 MAX_BYTES = 1 << 30
 _SEPARATORS = ",;\t|"
+_NO_VALUE = ("na", "n/a", "#n/a")
 _HEADER_WITHIN = 50  # Lines, so that a title may stand above it.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PERCENT_HEADING = re.compile(r"[\s_]*[(\[]?\s*(%|percent)\s*[)\]]?$")
@@ -32,6 +34,7 @@ class Table(NamedTuple):
         values = []
         for row, text in enumerate(self.texts(column)):
             digits = text.removesuffix("%").replace(",", ".").replace("\N{MINUS SIGN}", "-")
+            digits = "" if digits.lower() in _NO_VALUE else digits
             try:
                 value = float(digits or ("nan" if blanks else ""))
             except ValueError:
@@ -48,7 +51,8 @@ def read(path: Path, *headers: Sequence[str]) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is over 1 GiB, the limit for a CSV file.")
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
+        lines = io.StringIO(text).readlines()
         for start, line in enumerate(lines[:_HEADER_WITHIN]):
             for separator in _SEPARATORS:
                 names = {column_name(cell) for cell in next(_reader([line], separator), [])}

@@ -35,7 +35,7 @@ class Ours:
     def __init__(self, case: Case) -> None:
         config, data, learner, feed = set_up(case)
         self.flop_per_image = cost.of(config, data).predict_flop
-        state = jax.jit(functools.partial(learner.init, image_shape=data.shape))(feed.key)
+        state = runtime.jit_once(functools.partial(learner.init, image_shape=data.shape))(feed.key)
         self.state, self.tally = learner.spread.replicate((state, Tally.empty()))
         self.latest: Any = None
         step, images = learner.compiled_step(), feed.images[: case.rows]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,7 @@ class Feed(NamedTuple):
     order: Int[Array, " image"]
 
     @classmethod
-    def first_epoch(cls, key: PRNGKeyArray, images: Any, labels: Any) -> Self:
+    def first_epoch(cls, key: PRNGKeyArray, images: Any, labels: Any) -> "Feed":
         return cls(key, images, labels, epoch_order(key, 0, len(labels)))
 
 

@@ -11,6 +11,10 @@ from jaxtyping import PyTree
 AXIS = "data"
 
 
+def _identity(tree: PyTree) -> PyTree:
+    return tree
+
+
 class Spread:
     """`jit` with sharding. The step sees the whole batch, and so does BatchNorm."""
 
@@ -22,7 +26,9 @@ class Spread:
 
     def replicate(self, tree: PyTree) -> PyTree:
         """Puts values that every host holds alike on every device."""
-        return jax.device_put(tree, self.replicated)
+        if self.replicated.is_fully_addressable:
+            return jax.device_put(tree, self.replicated)
+        return self.compile(_identity)(tree)  # Across hosts, device_put takes only NumPy arrays.
 
     def split_rows(self, tree: PyTree) -> PyTree:
         return jax.lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec(AXIS)))

@@ -17,7 +17,7 @@ from mimo_jax.core.step import Learner, State
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import Diverged, Interrupted
 from mimo_jax.metrics import summary
-from mimo_jax.run import build, figures, hosts
+from mimo_jax.run import build, figures, hosts, runtime
 from mimo_jax.run.build import DataFacts
 from mimo_jax.run.loop import Stretch, stretches
 from mimo_jax.run.predictor import Predictor
@@ -76,7 +76,7 @@ def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFold
     if not hosts.is_lead():
         return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     if not folder.steps():
-        return jax.jit(init)(key)
+        return runtime.jit_once(init)(key)
     step, items = checkpoints.restore(folder, _items(shapes))
     checkpoints.discard_after(folder, step)
     console.say(f"Resuming from step {step:,}")
@@ -88,7 +88,7 @@ def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFold
 
 def _first_batch(learner: Learner, state: State, key: Any, train: Split) -> Batch:
     feed = Feed.first_epoch(key, *train)
-    return jax.device_get(jax.jit(learner.batching)(feed, 0, state.augmentation))
+    return jax.device_get(runtime.jit_once(learner.batching)(feed, 0, state.augmentation))
 
 
 def _adapter(

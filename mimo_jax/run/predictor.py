@@ -1,6 +1,7 @@
 """Member logits for any number of images, in batches of one compiled size."""
 
 import math
+from typing import Any
 
 import jax
 import numpy as np

@@ -7,7 +7,7 @@ import json
 import os
 import platform
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,14 @@ def configure(deterministic: bool = False) -> None:
         os.environ["XLA_FLAGS"] = f"{flags} {flag}".strip()
 
 
+def jit_once(function: Callable[..., Any]) -> Any:
+    """For a program that runs once, where optimising it would cost far more than it saves."""
+    on_cpu = jax.default_backend() == "cpu"
+    return jax.jit(
+        function, compiler_options={"xla_backend_optimization_level": 0} if on_cpu else None
+    )
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -39,7 +47,7 @@ def describe_devices() -> str:
     kinds = collections.Counter(device.device_kind for device in jax.devices())
     text = ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
     if jax.default_backend() == "cpu":
-        text += f" ({cores()} cores)"
+        text += f" ({cores()} {'core' if cores() == 1 else 'cores'})"
     return text + (f" on {jax.process_count()} hosts" if jax.process_count() > 1 else "")
 
 

@@ -69,7 +69,7 @@ class Study:
         return f"{text} ({', '.join(notes)})" if notes else text
 
     def headline(self, corrupted: bool, score: str = "ece") -> str | None:
-        """ "Does not harm" needs a bound under the margin for every ensemble cell."""
+        """To say "does not harm" takes a bound under the margin for every ensemble cell."""
         cells = [c.cell for c in self.comparisons if is_corrupted(c.cell.dataset) == corrupted]
         if not (cells := [cell for cell in cells if is_ensemble(cell.method)]):
             return None
@@ -83,9 +83,14 @@ class Study:
                 f"{images}: augmentation does not harm the ensembles' calibration. In all "
                 f"{len(cells)} cells, any rise in ECE is below {self.margin:g}."
             )
-        counts = [f"{v.replace('_', ' ')} {len(found[v])}" for v in statistics.VERDICTS if found[v]]
-        sentences = [f"{images}: the title's claim is not shown. Of {len(cells)} ensemble cells"]
-        sentences[0] += f": {', '.join(counts)}."
+        counts = [
+            f"{len(found[v])} × {v.replace('_', ' ')}" for v in statistics.VERDICTS if found[v]
+        ]
+        outcome = "fails" if found["harms"] else "is not settled"
+        sentences = [
+            f"{images}: the paper's title {outcome} here.",
+            f"Verdicts on the augmented ensembles: {', '.join(counts)}.",
+        ]
         for verdict in ("harms", "inconclusive"):
             if found[verdict]:
                 sentences.append(f"{verdict.capitalize()}: {self._names(found[verdict])}.")

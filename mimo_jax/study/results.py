@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -216,7 +217,7 @@ def _known_name(column: str, text: str) -> str:
     """`Cut-MixMo` is cut_mixmo, and `CIFAR-10-C` is cifar10_c. Other names stay as written."""
 
     def squeezed(name: str) -> str:
-        return re.sub(r"[\s_-]+", "", name.casefold())
+        return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
     aliases = {
         "dataset": {

@@ -65,7 +65,7 @@ found = {
         max(np.abs(a - b).max() for a, b in zip(batch(one), batch(eight), strict=True))
     ),
     "feature_map_rows": sorted(set(re.findall(r"f32\[(\d+),8,8,16\]", text))),
-    "collectives": sorted(set(re.findall(r" (all-\w+|collective-permute)[\w-]*\(", text))),
+    "gathered": re.findall(r"= (\S+) (?:all-gather|all-to-all|collective-permute)[\w-]*\(", text),
     "batch_statistics": batch_statistics(Spread(jax.devices()[:2])),
     "pmap_losses": losses,
     "pmap_drift": float(np.ptp(jax.device_get(copies), axis=0).max()),

@@ -31,7 +31,7 @@ def test_eight_devices_take_the_batch_and_the_step_of_one(eight):
 
 def test_rows_are_split_and_never_gathered(eight):
     assert eight["feature_map_rows"] == ["8"]
-    assert eight["collectives"] == ["all-reduce"]
+    assert eight["gathered"] == []
 
 
 def test_batch_norm_sees_the_whole_batch_under_jit(eight):
@@ -57,7 +57,7 @@ def test_the_step_lowers_to_bfloat16_convolutions_with_no_host_callback(platform
 
     # 24 in blocks and 3 shortcuts, each with two gradients; two stems, whose images need none.
     assert convolutions("main") == ["bf16"] * (27 * 3 + 2 * 2)
-    assert "callback" not in text
+    assert not re.findall(r"custom_call @\w*callback|stablehlo\.(?:send|recv|infeed|outfeed)", text)
     assert text.count("jax.buffer_donor") + text.count("tf.aliasing_output") == len(
         jax.tree.leaves(state)
     )

@@ -159,7 +159,9 @@ def test_a_severity_is_its_fifth_of_the_rows(tmp_path):
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(served.status)

@@ -1,3 +1,4 @@
+import io
 import sys
 import unicodedata
 
@@ -132,7 +133,8 @@ class GreyLevels(tfds.core.GeneratorBasedBuilder):
 
     def _generate_examples(self):
         for n in range(20):
-            yield n, {"image": np.full((5 + n, 6, 1), 200 * (n % 2), np.uint8), "label": n % 2}
+            Image.new("L", (5 + n, 6), 200 * (n % 2)).save(file := io.BytesIO(), "png")
+            yield n, {"image": file.getvalue(), "label": n % 2}
 
 
 class NeedsTensorflow(GreyLevels):

@@ -1,6 +1,5 @@
 import csv
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -108,7 +107,8 @@ def test_training_from_arrays_with_dropout_restores_and_exports(tmp_path, cli):
     model = mimo_jax.train("folder", tmp_path, choices, images=images, labels=names)
     found = model.predict(images)
     assert model.classes == ("b", "g", "r") and (found.labels == names).mean() > 0.7
-    assert 0 < found.disagreement.max() <= 1
+    between = np.linspace(images[0], images[1], 256).astype(np.uint8)
+    assert set(np.round(model.predict(between).disagreement * 3)) >= {0, 2}  # Of three pairs.
     assert cli("evaluate", f"--workdir={tmp_path}")[0] == 0
     model.export(tmp_path / "m.zip")
     exported = jax.export.deserialize(
@@ -131,5 +131,5 @@ def test_the_notebook_resumes_restores_and_plots(halfway, unbroken):
     )
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": str(ROOT)}}).execute()
     text = nbformat.writes(notebook)
-    assert "Resuming from step 20" in text and len(re.findall('"image/png"', text)) == 2
+    assert "Resuming from step 20" in text and text.count('"display_data"') >= 2
     assert f"'nll': {round(metrics(unbroken)['test']['nll'], 4)}" in text

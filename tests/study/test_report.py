@@ -122,7 +122,7 @@ def test_the_headline_needs_every_ensemble_cell_and_keeps_corrupted_images_apart
     )
     assert "does not harm" in study.headline(corrupted=False)
     corrupted = study.headline(corrupted=True)
-    assert "does not harm" not in corrupted and "helps 11, harms 1" in corrupted
+    assert "does not harm" not in corrupted and "11 × helps, 1 × harms" in corrupted
     assert "MIMO + MixUp on CIFAR-10-C" in corrupted
     assert study.interaction(harmed, "ece").mean == pytest.approx((0.2 - 0.07) + 0.02, abs=1e-3)
 

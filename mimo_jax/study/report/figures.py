@@ -45,7 +45,12 @@ class _Canvas:
         return [run.summary for run in self.study.scored(cell) if run.summary]
 
     def grid(
-        self, count: int, across: int, size: tuple[float, float], extra: Sequence[Line2D] = ()
+        self,
+        count: int,
+        across: int,
+        size: tuple[float, float],
+        extra: Sequence[Line2D] = (),
+        skip: int = 0,
     ) -> tuple[Figure, list[Axes]]:
         across = min(across, count)
         down = math.ceil(count / across)
@@ -54,7 +59,9 @@ class _Canvas:
             Line2D([], [], color=colour, linewidth=5, label=augmentation_title(name))
             for name, colour in self.colours.items()
         ]
-        figure.legend(handles=[*keys, *extra], loc="outside upper center", ncols=6)
+        handles = [*keys[skip:], *extra]
+        fitting = int(figure.get_figwidth() / 1.1)
+        figure.legend(handles=handles, loc="outside upper center", ncols=min(len(handles), fitting))
         return figure, [figure.add_subplot(down, across, n + 1) for n in range(count)]
 
 
@@ -88,7 +95,7 @@ def differences(canvas: _Canvas) -> Figure | None:
     if not groups:
         return None
     height = 0.9 + 0.22 * max(map(len, groups.values()))
-    figure, panels = canvas.grid(len(groups), 2, (5.0, height))
+    figure, panels = canvas.grid(len(groups), 2, (5.0, height), skip="none" in canvas.colours)
     for axes, (group, cells) in zip(panels, groups.items(), strict=True):
         axes.axvspan(0, study.margin, color="0.88", linewidth=0)
         axes.axvline(0, color="black", linewidth=0.8)
@@ -148,7 +155,7 @@ def cost(canvas: _Canvas) -> Figure | None:
             axes.plot(study.mean(cell, price), study.mean(cell, score), markersize=4.5, **style)
         axes.set(xlabel=costs[price], ylabel=score.upper(), title=study.group_title(group))
         prices = [study.mean(cell, price) for cell in cells]
-        axes.set(xscale="log", xlim=(min(prices) / 3.2, max(prices) * 3.2))
+        axes.set(xscale="log", xlim=(min(prices) / 5, max(prices) * 5))
         axes.xaxis.set_major_formatter("{x:.0e}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
     return figure
