@@ -58,8 +58,8 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     config = _filled(
         _filled(config, {"model.depth": depth, "model.width": width}), dataset.defaults
     )
-    # Large images reach the trunk at about 32 × 32.
-    stride = max(trunk.stem_stride, round((config.data.size or 0) / 32))
+    size = config.data.size or 0  # Own images reach the trunk at a side of about 16 to 32.
+    stride = max(trunk.stem_stride, 2 if size > 24 else 1, round(size / 32))
     config = _filled(config, {"model.stem_stride": stride})
     rate = dataset.rate_per_image * config.train.batch_size / config.train.batch_repetition
     config = _filled(config, {"train.learning_rate": round(rate, 12), "train.input_repetition": 0})

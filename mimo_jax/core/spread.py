@@ -31,6 +31,8 @@ class Spread:
         return self.compile(_identity)(tree)  # Across hosts, device_put takes only NumPy arrays.
 
     def split_rows(self, tree: PyTree) -> PyTree:
+        # Pinned first, or XLA splits the draws that came before too, and then has to gather them.
+        tree = jax.lax.with_sharding_constraint(tree, self.replicated)
         return jax.lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec(AXIS)))
 
     def average(self, tree: PyTree) -> PyTree:
