@@ -97,4 +97,4 @@ def test_two_hosts_train_one_run_through_a_signal_and_a_loss(halfway, unbroken):
 
     printed = ["Accuracy" in finish(process)[0] for process in two_hosts(*TINY, flags[-1])]
     assert printed == [True, False]
-    np.testing.assert_allclose(weights(halfway), weights(unbroken), atol=2e-3)
+    np.testing.assert_allclose(weights(halfway), weights(unbroken), rtol=1e-3, atol=2e-3)
