@@ -48,6 +48,10 @@ class PmapSpread(Spread):
 
     needs_equal_shares = True
 
+    def __init__(self, devices: Sequence[Any]) -> None:
+        super().__init__(devices)
+        self.replicated = NamedSharding(self.mesh.local_mesh, PartitionSpec())  # As pmap wants.
+
     def split_rows(self, tree: PyTree) -> PyTree:
         device = jax.lax.axis_index(AXIS)
         return jax.tree.map(lambda x: x.reshape(self.mesh.size, -1, *x.shape[1:])[device], tree)

@@ -66,8 +66,9 @@ def _by_class(folder: Path) -> dict[str, list[Path]]:
             found.setdefault(name, []).extend(paths)
         else:
             console.warn(f"{subfolder} has no images, so it is not a class.")
-    if found and (loose := sum(path.parent == folder for path in images.walk(folder))):
-        console.warn(f"{loose} images directly in {folder} have no class, and are not used.")
+    loose = sum(path.is_file() and not images.is_litter(path.name) for path in folder.iterdir())
+    if found and loose:
+        console.warn(f"{loose} files directly in {folder} have no class, and are not used.")
     return found
 
 

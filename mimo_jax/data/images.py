@@ -9,8 +9,10 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
+from mimo_jax import console
 from mimo_jax.errors import UsageError
 
+_LITTER = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini")
 MAX_PIXELS = 120_000_000
 RESIZE_RULE = (
     "Apply the EXIF orientation; scale 16-bit values to 8 bits; put transparency over white; "
@@ -26,22 +28,29 @@ class Unreadable(UsageError):
 
 
 def is_litter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
+    return name.startswith(".") or name.lower() in _LITTER
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """The image files under a folder, in order of name, found as they are needed."""
+    """The image files under a folder, in order of name, found as they are needed.
+
+    Other files get one warning at the end.
+    """
     formats = _formats()
     known = Image.registered_extensions()
     suffixes = {suffix for suffix in known if known[suffix] in formats} | _NEED_PLUGINS | {".mpo"}
-    visited = set()
+    visited, others, example = set(), 0, ""
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
         first_visit = (real := os.path.realpath(parent)) not in visited  # Links can form a loop.
         visited.add(real)
         folders[:] = sorted(name for name in folders if first_visit and not is_litter(name))
-        for name in sorted(names) if first_visit else ():
-            if not is_litter(name) and Path(name).suffix.lower() in suffixes:
+        for name in sorted(name for name in names if first_visit and not is_litter(name)):
+            if Path(name).suffix.lower() in suffixes:
                 yield Path(parent, name)
+            else:
+                others, example = others + 1, example or name
+    if others:
+        console.warn(f"{others} files in {folder} have no image extension, such as {example}.")
 
 
 def read(path: Path, shape: tuple[int, ...]) -> UInt8[np.ndarray, "height width channel"]:

@@ -60,8 +60,10 @@ def fit(config: ConfigDict, dataset: Dataset, data: DataFacts, folder: RunFolder
             if scribe:
                 scribe.note(stretch)
             if stretch.signal:
-                message = f"Stopped and saved at step {stretch.step:,}. The same command resumes."
-                raise Interrupted(message, stretch.signal)
+                break
+    if number := stretch.signal or signals.received:  # It may have come during the last save.
+        message = f"Stopped and saved at step {stretch.step:,}. The same command resumes."
+        raise Interrupted(message, number)
 
 
 def _items(state: State) -> dict[str, Any]:

@@ -131,7 +131,8 @@ def _state(run: Run, facts: dict[str, DataFacts]) -> str:
         return "holds another run" if folder.has_checkpoint() else "new"
     if "diverged_at" in record:
         return _DIVERGED
-    if (folder.metrics() or {}).get("step", 0) >= build.last_step(run.config, data):
+    same_test = data.test_digest in ("", record["data"]["test_digest"])
+    if same_test and (folder.metrics() or {}).get("step", 0) >= build.last_step(run.config, data):
         return _DONE
     return f"at step {_reached(run):,}" if folder.has_checkpoint() else "new"
 

@@ -55,11 +55,12 @@ def test_a_huge_image_is_refused_before_it_is_decoded(tmp_path):
         images.read(tmp_path / "huge.png", (8, 8, 3))
 
 
-def test_extensions_in_any_case(tmp_path):
+def test_extensions_in_any_case(tmp_path, capsys):
     write(tmp_path, "a.JPG", "b.jpeg", "deeper/c.PnG")
     (tmp_path / "notes.txt").write_text("")
     (tmp_path / "deeper" / "loop").symlink_to(tmp_path)
     assert [path.name for path in images.walk(tmp_path)] == ["a.JPG", "b.jpeg", "c.PnG"]
+    assert "such as notes.txt" in capsys.readouterr().err
 
 
 def test_litter_is_no_class_and_drawn_splits_never_change(tmp_path, capsys):
