@@ -13,7 +13,7 @@ from mimo_jax.run.build import DataFacts
 from mimo_jax.run.evaluation import Metrics
 from mimo_jax.run.fit import fit
 from mimo_jax.run.trained import Trained, parts
-from mimo_jax.store.folder import RunFolder
+from mimo_jax.store.folder import NewerFormat, RunFolder
 
 
 def train(config: ConfigDict, folder: RunFolder) -> Metrics | None:
@@ -63,10 +63,14 @@ def _open(config: ConfigDict, data: DataFacts, folder: RunFolder) -> Metrics | N
     """Readies the folder for this run. Returns the stored metrics if they are all that is asked."""
     console.say(f"Folder: {folder}")
     if not folder.has_checkpoint():
-        with contextlib.suppress(UsageError):  # Results outlive checkpoints that a user deleted.
+        try:  # Results outlive checkpoints that a user deleted.
             identity.check_config(config, folder)
             if metrics := _finished(config, data, folder):
                 return metrics
+        except NewerFormat:
+            raise
+        except UsageError:
+            pass  # Whatever else is here has no checkpoint, and so does not block.
         folder.begin(config.to_dict(), {"data": data._asdict(), "starts": [runtime.provenance()]})
         return None
     identity.check_config(config, folder)

@@ -3,13 +3,14 @@
 import contextlib
 import json
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mimo_jax import files
+from mimo_jax import console, files
 from mimo_jax.errors import MimoError, UsageError
 from mimo_jax.locks import Busy, Lease
 
@@ -21,6 +22,10 @@ _RESULTS = (
     "inputs.png",
     "calibration.png",
 )
+
+
+class NewerFormat(UsageError):
+    pass
 
 
 class _Folder:
@@ -48,7 +53,7 @@ class _Folder:
                 "is metrics.json, which can be made again."
             ) from error
         if content.get("format", FORMAT) > FORMAT:
-            raise UsageError(
+            raise NewerFormat(
                 f"{self} is in format {content['format']}, and this release reads up to "
                 f"format {FORMAT}. Upgrade mimo_jax."
             )
@@ -109,7 +114,14 @@ class RunFolder(_Folder):
         return folder
 
     def begin(self, config: dict[str, Any], record: dict[str, Any]) -> None:
-        """Starts a run, without the results of whatever never reached a checkpoint here."""
+        """Starts a run. Results that no checkpoint here stands behind are moved aside."""
+        names = (*_RESULTS, "config.json", "run.json")
+        found = [path for name in names if (path := self.path / name).exists()]
+        if (self.path / "metrics.json").exists() or (found and found[-1].name != "run.json"):
+            aside = Path(tempfile.mkdtemp(prefix="earlier-", dir=self.path))
+            console.warn(f"{self} has files from something else. They are now in {aside.name}/.")
+            for path in found:
+                path.rename(aside / path.name)
         for name in _RESULTS:
             (self.path / name).unlink(missing_ok=True)
         for curves in self.path.glob("tensorboard/events.out.tfevents.*"):

@@ -59,6 +59,7 @@ def test_a_run_without_a_checkpoint_does_not_evaluate_and_never_blocks(cli, half
         cli(*TINY, "--config.seed=3", "--config.train.max_steps=1", f"--workdir={halfway}")[0] == 0
     )
     assert metrics(halfway)["step"] == 1
+    assert metrics(next(halfway.glob("earlier-*")))["step"] == 20
 
 
 def test_another_run_is_refused_with_its_differences_and_a_free_folder(cli, halfway):
