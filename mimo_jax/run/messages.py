@@ -30,8 +30,8 @@ def announce_plan(config: ConfigDict, data: DataFacts) -> None:
         f"Network: {model.name}-{model.depth}-{model.width}, {price.parameters:,} parameters"
     )
     console.say(
-        f"Plan: {total:,} steps of {config.train.batch_size} rows ({config.train.epochs:,} epochs "
-        f"of {data.train_images:,} images), {price.train_flop:.1e} FLOP"
+        f"Plan: {total:,} steps of {config.train.batch_size} rows ({config.train.epochs:,} × "
+        f"{data.train_images:,} images), {price.train_flop:.1e} FLOP"
         + (f"; stopping at step {last:,}" if last < total else "")
     )
     seconds = price.train_flop * last / total / cost.assumed_rate(accelerated=False)

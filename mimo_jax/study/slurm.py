@@ -19,6 +19,7 @@ from mimo_jax.study import worker
 from mimo_jax.study.worker import Job
 
 _POLL_SECONDS = 10
+_DEFAULT_MINUTES = 240  # submitit cannot requeue without one. The user's --time replaces it.
 _MOST_TIMEOUTS = 1000  # submitit's three would give up on a long run in a short queue.
 
 
@@ -58,8 +59,9 @@ def run(jobs: Sequence[Job], folder: Path, parameters: dict[str, Any]) -> None:
     queued = _queued()
     if new := [job for job in jobs if queued is not None and ids.get(job.run.name) not in queued]:
         executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
-        # Without a time of its own, submitit asks for five minutes.
-        executor.update_parameters(job_name="mimo_jax", time=None, additional_parameters=parameters)
+        executor.update_parameters(
+            job_name="mimo_jax", time=_DEFAULT_MINUTES, additional_parameters=parameters
+        )
         try:
             submitted = executor.map_array(_Task(), new)
         except submitit.core.utils.FailedJobError as error:

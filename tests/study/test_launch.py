@@ -131,12 +131,12 @@ def test_slurm_gets_one_array_with_the_users_options_and_no_job_twice(tmp_path, 
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(slurm, "_POLL_SECONDS", 0)
     jobs = [slurm.Job(run, ()) for run in planned("digits", tmp_path)[:2]]
-    options = slurm.options("--partition=gpu --cpus-per-task=4 --exclusive")
+    options = slurm.options("--partition=gpu --cpus-per-task=4 --exclusive --time=1:30:00")
     slurm.run(jobs, tmp_path / "slurm", options)
     script = (tmp_path / "script").read_text()
     for option in ("array=0-1", "partition=gpu", "cpus-per-task=4", "exclusive", "signal=USR2"):
         assert f"#SBATCH --{option}" in script
-    assert "--time" not in script
+    assert script.count("--time") == 1 and "--time=1:30:00" in script
 
     (tmp_path / "script").unlink()
     queue = iter([{"41_0", "41_1"}, set()])
