@@ -166,8 +166,8 @@ _OWN_RECIPE = _CIFAR_RECIPE | {
     "data.val_fraction": 0.15,
     "model.depth": 10,
     "model.width": 2,
-    "train.epochs": 30,
-    "train.warmup": 1 / 30,
+    "train.epochs": 40,
+    "train.warmup": 1 / 40,
     "train.decay_at": (2 / 3, 9 / 10),
 }
 _CIFAR = {
