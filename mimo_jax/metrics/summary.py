@@ -52,9 +52,9 @@ def plain(tree: Any) -> Any:
         return {key: plain(tree[key]) for key in (*first, *tree)}
     if np.ndim(tree):
         return [plain(value) for value in np.asarray(tree)]
-    value = np.asarray(tree)[()]
+    scalar = np.asarray(tree)[()]
     # By way of its shortest digits, a float32 0.8 stays 0.8.
-    value = float(str(value)) if value.dtype.kind == "f" else value.item()
+    value = float(str(scalar)) if scalar.dtype.kind == "f" else scalar.item()
     return value if math.isfinite(value) else None
 
 
