@@ -185,12 +185,10 @@ def _published(title: str, benchmark: formats.Benchmark, **row: Any) -> DatasetR
 
 
 def _own(title: str, source: Callable[..., sources.Source], *more: str) -> DatasetRow:
-    return DatasetRow(
-        title,
-        lambda config: source(config.data.dir, config.data.size, *more),
-        _OWN_RECIPE,
-        0.4 / 128,
-    )
+    def build(config: ConfigDict) -> sources.Source:
+        return source(config.data.dir, config.data.size, *more)
+
+    return DatasetRow(title, build, _OWN_RECIPE, 0.2 / 128)  # At twice this, MIMO can blow up.
 
 
 DATASETS = Table(
