@@ -4,9 +4,10 @@ import argparse
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mimo_jax import files
+from mimo_jax import console, files
 
 from . import race
 from .cases import Case
@@ -39,10 +40,12 @@ def main() -> None:
     if machine["platform"] == "cpu":
         parser.error("JAX finds no GPU or TPU. Install the cuda or the tpu extra.")
     rivals, small = race.peers(machine["platform"]), Case("wrn", 16, 4, 32)
-    errors = {"bfloat16": race.apart("agreement", "with_float32", small)}
-    if rivals:
-        errors["pytorch"] = race.apart("agreement", "with_peer", small)
-    accuracy = race.apart("check", "short_run")
+    comparisons = {"bfloat16": "with_float32"} | ({"pytorch": "with_peer"} if rivals else {})
+    with ThreadPoolExecutor() as pool:  # These are not timed, so they may share the device.
+        learning = pool.submit(race.apart, "check", "short_run")
+        compared = pool.map(lambda way: race.apart("agreement", way, small), comparisons.values())
+        errors, accuracy = dict(zip(comparisons, compared, strict=True)), learning.result()
+    console.say(f"Relative errors: {errors}\nAccuracy on digits: {accuracy:.1%}")
     races = [race.race(Case("wrn", 28, 10, rows), machine, rivals, rounds=5) for rows in (64, 512)]
     passed = accuracy >= _LEAST_ACCURACY and all(
         error <= _LIMITS[name][part] for name in errors for part, error in errors[name].items()

@@ -60,6 +60,8 @@ def race(
                     seconds.append(workers[name].submit(_time, task, count).result())
             for name, seconds in turns.items():
                 results[name] |= {task: statistics.median(seconds), f"{task}_turns": seconds}
+            medians = ", ".join(f"{name} {results[name][task] * 1e3:,.2f} ms" for name in turns)
+            console.say(f"  {task}: {medians}")
         for name, worker in workers.items():
             results[name]["peak_bytes"] = worker.submit(_peak_bytes).result()
     return {"case": case._asdict(), "contenders": results}
