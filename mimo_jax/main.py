@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mimo_jax import __version__, allocator
+from mimo_jax import __version__, cpu
 from mimo_jax.errors import Interrupted, MimoError, UsageError, unknown
 
 _OVERRIDE = "--config."
@@ -145,7 +145,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     """The program. After a failure it skips JAX's exit hook, which would wait for other hosts."""
-    allocator.keep_freed_memory()
+    cpu.keep_freed_memory()
     if status := main():
         sys.stdout.flush()
         os._exit(status)

@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from mimo_jax import console
-from mimo_jax.allocator import keep_freed_memory
+from mimo_jax.cpu import keep_freed_memory
 
 from .cases import Case
 

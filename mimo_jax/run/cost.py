@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from clu import parameter_overview
 from ml_collections import ConfigDict
 
+from mimo_jax import cpu
 from mimo_jax.nets.conv import Conv
 from mimo_jax.nets.network import Network
-from mimo_jax.run import build, runtime
+from mimo_jax.run import build
 from mimo_jax.run.build import DataFacts
 
 # Rough sustained rates for estimates, in FLOP a second. docs/performance.md has measured ones.
@@ -35,7 +36,7 @@ def of(config: ConfigDict, data: DataFacts) -> Cost:
 
 
 def assumed_rate(accelerated: bool) -> float:
-    return _ACCELERATOR_RATE if accelerated else _CPU_CORE_RATE * runtime.cores()
+    return _ACCELERATOR_RATE if accelerated else _CPU_CORE_RATE * cpu.cores()
 
 
 def weight_shapes(network: Network, image_shape: tuple[int, ...]) -> Any:

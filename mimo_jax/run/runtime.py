@@ -15,6 +15,7 @@ from typing import Any
 import jax
 
 import mimo_jax
+from mimo_jax.cpu import cores
 from mimo_jax.errors import MimoError
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -37,10 +38,6 @@ def jit_once(function: Callable[..., Any]) -> Any:
     return jax.jit(
         function, compiler_options={"xla_backend_optimization_level": 0} if on_cpu else None
     )
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe_devices() -> str:

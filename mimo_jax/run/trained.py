@@ -5,6 +5,7 @@ from jaxtyping import Float, UInt8
 from ml_collections import ConfigDict
 
 from mimo_jax.config import resolve
+from mimo_jax.errors import MimoError
 from mimo_jax.run import build, cost
 from mimo_jax.run.build import DataFacts
 from mimo_jax.run.predictor import Predictor
@@ -27,7 +28,13 @@ class Trained:
     def member_logits(
         self, images: UInt8[np.ndarray, "image height width channel"]
     ) -> Float[np.ndarray, "member image classes"]:
-        return np.concatenate([self.predictor(weights, images) for weights in self.weights])
+        logits = np.concatenate([self.predictor(weights, images) for weights in self.weights])
+        if not np.isfinite(logits).all():
+            raise MimoError(
+                f"The predictions of {self.folder} at step {self.step:,} are not finite: its "
+                "weights overflow. Lower train.learning_rate, and use a new --workdir."
+            )
+        return logits
 
 
 def parts(config: ConfigDict, folder: RunFolder) -> list[tuple[ConfigDict, RunFolder]]:

@@ -1,10 +1,12 @@
 """Orbax checkpoints, of host arrays so that they hold no device layout."""
 
 import contextlib
+import functools
 import logging
 import shutil
+import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import jax
@@ -85,7 +87,7 @@ def discard_after(folder: RunFolder, step: int) -> None:
 
 
 def _manager(folder: RunFolder, **options: Any) -> ocp.CheckpointManager:
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs each error that it raises.
+    _silence_echoes()
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     return ocp.CheckpointManager(
@@ -94,6 +96,21 @@ def _manager(folder: RunFolder, **options: Any) -> ocp.CheckpointManager:
             create=False, multiprocessing_options=alone, **options
         ),
     )
+
+
+def _silence_echoes() -> None:
+    """Orbax raises a failure once, but also logs it, and closes its event loop at once.
+
+    Each read or write that was still under way would then print a traceback of its own.
+    """
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    if getattr(sys.unraisablehook, "func", None) is not _unless_loop_closed:
+        sys.unraisablehook = functools.partial(_unless_loop_closed, sys.unraisablehook)
+
+
+def _unless_loop_closed(report: Callable[[Any], object], unraisable: Any) -> None:
+    if unraisable.object is not None or str(unraisable.exc_value) != "Event loop is closed":
+        report(unraisable)
 
 
 def _by_path(tree: PyTree) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from mimo_jax import allocator, console
+from mimo_jax import console, cpu
 from mimo_jax.errors import Interrupted
 from mimo_jax.study import worker
 from mimo_jax.study.worker import Job
@@ -78,7 +78,7 @@ def _devices() -> tuple[str, int]:
 
 
 def _work(job: Job, slot: Slot, sharing: bool) -> None:
-    allocator.keep_freed_memory()
+    cpu.keep_freed_memory()
     if slot.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpu
     if slot.cores is not None:

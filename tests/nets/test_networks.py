@@ -55,6 +55,9 @@ def test_parameter_counts(dataset, method, parameters):
     ("shape", "size", "outputs", "stride"),
     [
         ((2, 8, 4, 64), 3, 72, 1),  # Winograd
+        ((2, 5, 8, 3), 3, 16, 1),  # Four pixels side by side
+        ((6, 32, 32, 8), 3, 8, 1),  # Two side by side, and on one core three rows at a time
+        ((5, 32, 32, 3), 3, 4, 2),
         ((2, 5, 7, 3), 3, 4, 1),
         ((2, 2, 2, 3), 3, 4, 1),
         ((2, 7, 8, 3), 3, 4, 2),
@@ -62,7 +65,9 @@ def test_parameter_counts(dataset, method, parameters):
         ((1, 9, 9, 3), 5, 4, 3),
     ],
 )
-def test_the_cpu_kernel_is_the_plain_convolution(shape, size, outputs, stride):
+@pytest.mark.parametrize("cores", [1, 2])
+def test_the_cpu_kernel_is_the_plain_convolution(monkeypatch, cores, shape, size, outputs, stride):
+    monkeypatch.setattr("mimo_jax.cpu.cores", lambda: cores)
     random = np.random.default_rng(0)
     x, kernel = (
         jnp.float32(random.normal(size=s)) for s in (shape, (size, size, shape[3], outputs))

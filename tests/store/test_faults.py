@@ -1,15 +1,19 @@
+import asyncio
 import errno
 import json
 import os
 import pathlib
 import shutil
+import sys
 
 import jax
 import numpy as np
 import pytest
+import tensorstore
 
 from mimo_jax import files, locks
 from mimo_jax.run import fit
+from mimo_jax.run.trained import Trained
 from mimo_jax.store import checkpoints
 from mimo_jax.store.folder import RunFolder
 from tests.support import ROOT, TINY, metrics, steps, weights
@@ -150,3 +154,37 @@ def test_running_out_of_memory_says_which_field_to_lower(cli, halfway, monkeypat
     monkeypatch.setattr(fit, "stretches", lambda *a, **k: jax.numpy.zeros((2**30, 2**28)))
     status, _, err = cli(*TINY, f"--workdir={halfway}")
     assert status == 1 and "Lower train.batch_size" in err
+
+
+def test_a_write_that_outlives_a_failed_save_prints_nothing(monkeypatch, tmp_path):
+    def outlive_the_loop():
+        promise, write = tensorstore.Promise.new()
+
+        async def wait():
+            await write
+
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(asyncio.wait([loop.create_task(wait())], timeout=0.01))
+        loop.close()
+        promise.set_result(None)
+
+    class Faulty:
+        def __del__(self):
+            raise RuntimeError("another fault")
+
+    printed = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda lost: printed.append(str(lost.exc_value)))
+    outlive_the_loop()
+    with checkpoints.Checkpoints(RunFolder(tmp_path)):
+        outlive_the_loop()
+        Faulty()
+    assert printed == ["Event loop is closed", "another fault"]
+
+
+def test_predictions_that_are_not_finite_are_named_and_leave_the_stored_scores(cli, halfway):
+    folder, before = RunFolder(halfway), metrics(halfway)
+    (stored,) = jax.device_get(Trained(folder).weights)
+    with folder.claimed(), checkpoints.Checkpoints(folder) as saver:
+        saver.save(30, {"weights": jax.tree.map(lambda leaf: leaf * np.nan, stored)})
+    status, _, err = cli("evaluate", f"--workdir={halfway}")
+    assert status == 1 and "step 30 are not finite" in err and metrics(halfway) == before
