@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import re
 import shutil
 import sys
 import zlib
@@ -104,8 +105,13 @@ def _silence_echoes() -> None:
     Each read or write that was still under way would then print a traceback of its own.
     """
     logging.getLogger("absl").setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_not_about_checkpoints)
     if getattr(sys.unraisablehook, "func", None) is not _unless_loop_closed:
         sys.unraisablehook = functools.partial(_unless_loop_closed, sys.unraisablehook)
+
+
+def _is_not_about_checkpoints(record: logging.LogRecord) -> bool:
+    return not re.search("orbax|tensorstore", f"{record.getMessage()} {record.exc_info}")
 
 
 def _unless_loop_closed(report: Callable[[Any], object], unraisable: Any) -> None:
