@@ -191,6 +191,12 @@ def last_step(config: ConfigDict, data: DataFacts) -> int:
     return min(total_steps(config, data), config.train.max_steps or 2**31)
 
 
+def evaluation_interval(config: ConfigDict, data: DataFacts) -> int:
+    """A whole number of epochs, in steps."""
+    epochs = math.ceil(config.train.epochs / max(1, config.log.evaluations))
+    return epochs * total_steps(config, data) // config.train.epochs
+
+
 def schedule(config: ConfigDict, data: DataFacts) -> Any:
     train = config.train
     return objective.stepwise_schedule(

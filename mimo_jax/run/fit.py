@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import math
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,15 +13,14 @@ from mimo_jax import console
 from mimo_jax.core.batch import Batch, Feed
 from mimo_jax.core.step import Learner, State
 from mimo_jax.data.splits import Dataset, Split
-from mimo_jax.errors import Diverged, Interrupted
-from mimo_jax.metrics import summary
+from mimo_jax.errors import Interrupted
 from mimo_jax.run import build, figures, hosts, runtime
 from mimo_jax.run.build import DataFacts
 from mimo_jax.run.loop import Stretch, stretches
 from mimo_jax.run.predictor import Predictor
+from mimo_jax.run.scribe import Scribe, checkpoint_items
 from mimo_jax.run.signals import Signals
 from mimo_jax.store import checkpoints
-from mimo_jax.store.curves import Curves
 from mimo_jax.store.folder import RunFolder
 
 _PROFILED_STRETCHES = 3
@@ -37,20 +34,21 @@ def fit(config: ConfigDict, dataset: Dataset, data: DataFacts, folder: RunFolder
     if first >= last:
         return
     train, held = build.training_splits(config, dataset)
+    evaluation_interval = build.evaluation_interval(config, data)
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(Signals())
         scribe = None
         if hosts.is_lead():
             if not (picture := folder.path / "inputs.png").exists():
                 figures.inputs(picture, _first_batch(learner, state, key, train), data.classes)
-            scribe = _Scribe(config, dataset, data, folder, first, signals, stack)
+            scribe = Scribe(config, dataset, data, folder, first, signals, stack)
         run = stretches(
             learner,
             state,
             train,
             key,
             last_step=last,
-            pause_every=[config.checkpoint.every_steps or last, _evaluation_interval(config, data)],
+            pause_every=[config.checkpoint.every_steps or last, evaluation_interval],
             seconds=config.log.every_seconds,
             signals=signals,
             after_epoch=held and _adapter(config, data, learner, held),
@@ -66,12 +64,6 @@ def fit(config: ConfigDict, dataset: Dataset, data: DataFacts, folder: RunFolder
         raise Interrupted(message, number)
 
 
-def _items(state: State) -> dict[str, Any]:
-    """Apart, so that evaluation reads only the weights. Optax's class names are not stored."""
-    training = {"optimizer": jax.tree.leaves(state.optimizer), "augmentation": state.augmentation}
-    return {"weights": state.weights, "training": training}
-
-
 def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFolder) -> State:
     init = functools.partial(learner.init, image_shape=data.shape)
     shapes = jax.eval_shape(init, key)
@@ -79,7 +71,7 @@ def _starting_state(learner: Learner, key: Any, data: DataFacts, folder: RunFold
         return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     if not folder.steps():
         return runtime.jit_once(init)(key)
-    step, items = checkpoints.restore(folder, _items(shapes))
+    step, items = checkpoints.restore(folder, checkpoint_items(shapes))
     checkpoints.discard_after(folder, step)
     console.say(f"Resuming from step {step:,}")
     structure = jax.tree.structure(shapes.optimizer)
@@ -112,12 +104,6 @@ def _adapter(
     return adapt
 
 
-def _evaluation_interval(config: ConfigDict, data: DataFacts) -> int:
-    """A whole number of epochs, in steps."""
-    epochs = math.ceil(config.train.epochs / max(1, config.log.evaluations))
-    return epochs * build.total_steps(config, data) // config.train.epochs
-
-
 def _profiled(run: Iterator[Stretch], folder: RunFolder) -> Iterator[Stretch]:
     """Traces a few stretches after the first, which compiles."""
     yield next(run)
@@ -125,60 +111,3 @@ def _profiled(run: Iterator[Stretch], folder: RunFolder) -> Iterator[Stretch]:
         yield from (stretch for _, stretch in zip(range(_PROFILED_STRETCHES), run, strict=False))
     console.say(f"Profile: {folder}/tensorboard/plugins/profile (open in Perfetto or XProf)")
     yield from run
-
-
-class _Scribe:
-    """The lead host's work after each stretch: the bar, the curves and the checkpoints."""
-
-    def __init__(
-        self,
-        config: ConfigDict,
-        dataset: Dataset,
-        data: DataFacts,
-        folder: RunFolder,
-        first_step: int,
-        signals: Signals,
-        stack: contextlib.ExitStack,
-    ) -> None:
-        self.saving, self.test, self.signals = config.checkpoint, dataset.test, signals
-        self.last_step = build.last_step(config, data)
-        self.evaluation_interval = _evaluation_interval(config, data)
-        self.schedule = jax.jit(build.schedule(config, data))
-        self.predictor = Predictor(build.network(config, data), config.train.batch_size)
-        self.checkpoints = stack.enter_context(checkpoints.Checkpoints(folder))
-        curves = Curves(folder.path / "tensorboard", first_step + 1)
-        self.curves = stack.enter_context(contextlib.closing(curves))
-        name = f"{folder.path.parent.name}/{folder.path.name}"
-        self.bar = stack.enter_context(console.progress(name, self.last_step, "step", first_step))
-        self.first_step, self.saved_at = first_step, time.monotonic()
-
-    def note(self, stretch: Stretch) -> None:
-        self._log(stretch)
-        self.checkpoints.check()
-        finishing = stretch.signal or stretch.step == self.last_step
-        on_step = self.saving.every_steps and stretch.step % self.saving.every_steps == 0
-        if finishing or on_step or time.monotonic() - self.saved_at >= self.saving.every_seconds:
-            self._save(stretch)
-        if not finishing and stretch.step % self.evaluation_interval == 0:
-            with self.signals.abandoning():
-                self._evaluate(stretch)
-
-    def _log(self, stretch: Stretch) -> None:
-        if self.bar.n == self.first_step:
-            self.bar.unpause()  # The time left should not count compilation.
-        self.bar.set_postfix(loss=f"{stretch.loss:.3f}", refresh=False)
-        self.bar.update(stretch.step - self.bar.n)
-        values = {name: getattr(stretch, name) for name in ("loss", "accuracy", "rows_per_second")}
-        values["learning_rate"] = float(self.schedule(stretch.step - 1))
-        self.curves.add(stretch.step, "train", values)
-
-    def _save(self, stretch: Stretch) -> None:
-        items = jax.device_get(_items(stretch.state))
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(items)):
-            raise Diverged(stretch.step)
-        self.checkpoints.save(stretch.step, items)
-        self.saved_at = time.monotonic()
-
-    def _evaluate(self, stretch: Stretch) -> None:
-        logits = self.predictor(jax.device_get(stretch.state.weights), self.test.images)
-        self.curves.add_scores(stretch.step, summary.of_members(logits, self.test.labels))

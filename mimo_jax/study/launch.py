@@ -34,7 +34,7 @@ def run(
     StudyFolder(plan.workdir).add_runs({run.name: _cell(run) for run in plan.runs})
 
     def unfinished() -> list[Job]:
-        jobs = [Job(run, _unscored(run, corruptions.get(run.name, ())), code) for run in chosen]
+        jobs = [Job(run, _unscored(run, facts, corruptions), code) for run in chosen]
         return [job for job in jobs if job.corruptions or _state(job.run, facts) != _DONE]
 
     jobs = [job for job in unfinished() if _state(job.run, facts) != _DIVERGED]
@@ -114,12 +114,13 @@ def _corruptions(runs: Sequence[Run]) -> dict[str, list[str]]:
     return {name: found[source.archive, source.folder] for name, source in sources.items()}
 
 
-def _unscored(run: Run, kinds: Sequence[str]) -> list[str]:
+def _unscored(
+    run: Run, facts: dict[str, DataFacts], corruptions: dict[str, list[str]]
+) -> list[str]:
     metrics = run.open().metrics() or {}
-    wanted = min(metrics.get("total_steps", 1), run.config.train.max_steps or 2**31)
-    current = metrics.get("step", 0) >= wanted
+    current = metrics.get("step", 0) >= build.last_step(run.config, facts[run.name])
     scored = metrics.get("corrupted", {}).get("sets", {}) if current else {}
-    return [kind for kind in kinds if kind not in scored]
+    return [kind for kind in corruptions.get(run.name, ()) if kind not in scored]
 
 
 def _state(run: Run, facts: dict[str, DataFacts]) -> str:

@@ -85,7 +85,7 @@ def test_relative_workdirs(cli, halfway, monkeypatch, path):
 
 
 def test_a_cpu_is_told_how_long_the_full_recipe_takes(capsys, monkeypatch):
-    monkeypatch.setattr(messages.runtime, "cores", lambda: 2)
+    monkeypatch.setattr("mimo_jax.cpu.cores", lambda: 2)
     config = resolve(cell("cifar100", "mimo"))
     messages.announce_plan(config, build.DataFacts.expected(config))
     err = capsys.readouterr().err
