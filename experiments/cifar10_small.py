@@ -11,11 +11,11 @@ from mimo_jax.study import factorial
 
 def get_config() -> ConfigDict:
     base = cell("cifar10")
-    base.data.train_limit = 512
+    base.data.train_limit = 384
     base.model.depth, base.model.width = 10, 1
-    base.train.epochs = 200
+    base.train.epochs = 180
     base.train.decay_at = (2 / 3, 9 / 10)  # Late, so that so few steps can fit the images.
-    base.log.evaluations = 4
+    base.log.evaluations = 0
     factors = {"method": ["base", "cut_mixmo"], "augmentation": ["none", "cutmix"]}
     config = factorial(factors, seeds=[0, 1, 2], base=base, corrupted=True)
     config.runs_per_device = 2

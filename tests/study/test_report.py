@@ -3,9 +3,10 @@ import itertools
 
 import pytest
 
+from mimo_jax import catalog, plots
 from mimo_jax.study import claims, results
 from mimo_jax.study.analysis import Study
-from mimo_jax.study.report import latex, sections
+from mimo_jax.study.report import figures, latex, sections
 from mimo_jax.study.results import Cell, Result
 
 HEADER = "dataset,method,augmentation,seed,accuracy,nll,ece\n"
@@ -143,3 +144,25 @@ def test_published_figures_stand_only_beside_the_full_recipe(reduced, shown):
     study = factorial(both_help, ["cifar100"], reduced=reduced)
     assert ("85.77" in latex.table(sections.scores(study)[0])) == shown
     assert any("reduced study" in line for line in sections.cautions(study)) == ("=" in reduced)
+
+
+def every_method():
+    scores = {"accuracy": 0.9, "nll": 0.3, "ece": 0.05, "train_flop": 1e9, "predict_flop": 1e6}
+    scores |= {"gap": -0.05, "member_gap": -0.02, "disagreement": 0.125}
+    cells = itertools.product(["digits"], catalog.METHODS, catalog.AUGMENTATIONS)
+    return Study([Result(Cell(*names), "0", scores) for names in cells], 0.005)
+
+
+def test_the_gap_is_split_into_the_members_own_and_what_averaging_adds():
+    (table,) = (table for table in sections.details(every_method()) if table.name == "gap")
+    assert len(table.rows) == 6 * 5
+    assert table.rows[0] == ["Digits", "MIMO", "−0.0200", "−0.0300", "−0.0500", "12.50%"]
+
+
+@plots.styled()
+def test_legends_fit_their_figures():
+    made = dict(figures.every(every_method()))
+    assert len(made["cost"].legends[0].texts) == 7 + 5
+    for figure in made.values():
+        (legend,) = figure.legends
+        assert legend.get_window_extent().width <= figure.bbox.width

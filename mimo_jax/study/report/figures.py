@@ -59,9 +59,7 @@ class _Canvas:
             Line2D([], [], color=colour, linewidth=5, label=augmentation_title(name))
             for name, colour in self.colours.items()
         ]
-        handles = [*keys[skip:], *extra]
-        fitting = int(figure.get_figwidth() / 1.1)
-        figure.legend(handles=handles, loc="outside upper center", ncols=min(len(handles), fitting))
+        _add_legend(figure, [*keys[skip:], *extra])
         return figure, [figure.add_subplot(down, across, n + 1) for n in range(count)]
 
 
@@ -140,10 +138,12 @@ def cost(canvas: _Canvas) -> Figure | None:
         return None
     markers = dict(zip(_methods(canvas.cells), itertools.cycle(_MARKERS)))
     keys = [
-        Line2D([], [], color="0.4", marker=marker, linestyle="", label=method_title(method))
+        Line2D(
+            [], [], color="0.3", marker=marker, fillstyle="none", ls="", label=method_title(method)
+        )
         for method, marker in markers.items()
     ]
-    figure, panels = canvas.grid(4 * len(groups), 4, (2.7, 2.6), keys)
+    figure, panels = canvas.grid(4 * len(groups), 4, (2.7, 3.4), keys)
     costs = {"train_flop": "FLOP to train", "predict_flop": "FLOP to predict one image"}
     combinations = itertools.product(groups.items(), ("nll", "ece"), costs)
     for axes, ((group, cells), score, price) in zip(panels, combinations, strict=True):
@@ -152,13 +152,24 @@ def cost(canvas: _Canvas) -> Figure | None:
                 "marker": markers[cell.method],
                 "color": canvas.colours[cell.augmentation],
             }
-            axes.plot(study.mean(cell, price), study.mean(cell, score), markersize=4.5, **style)
+            point = study.mean(cell, price), study.mean(cell, score)
+            axes.plot(*point, markersize=5.5, fillstyle="none", **style)  # Many share one cost.
         axes.set(xlabel=costs[price], ylabel=score.upper(), title=study.group_title(group))
         prices = [study.mean(cell, price) for cell in cells]
         axes.set(xscale="log", xlim=(min(prices) / 5, max(prices) * 5))
         axes.xaxis.set_major_formatter("{x:.0e}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
     return figure
+
+
+def _add_legend(figure: Figure, handles: Sequence[Line2D]) -> None:
+    """In as few rows as fit the figure's width."""
+    for rows in range(1, len(handles) + 1):
+        columns = math.ceil(len(handles) / rows)
+        legend = figure.legend(handles=handles, loc="outside upper center", ncols=columns)
+        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            return
+        legend.remove()
 
 
 def _methods(cells: Sequence[Cell]) -> list[str]:
