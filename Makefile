@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/mimo-jax --config=digits_cut_mixmo_cutmix
 
 test: install
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
