@@ -16,7 +16,7 @@ from mimo_jax.nets import winograd
 Maps = Float[Array, "row _ _ _"]
 Kernel = Float[Array, "size size inputs outputs"]
 
-_NARROW_CHANNELS = 16  # Up to this, XLA picks a convolution that does a third as much a core.
+_NARROW_CHANNELS = 16  # Up to this, XLA picks a convolution that is slow on each core.
 _CACHED_PIXELS = 4096
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
