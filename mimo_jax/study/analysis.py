@@ -80,8 +80,8 @@ class Study:
             found[estimate(self.effect(cell, score)).verdict(self.margin)].append(cell)
         if not found["harms"] and not found["inconclusive"]:
             return (
-                f"{images}: augmentation does not harm the ensembles' calibration. In all "
-                f"{len(cells)} cells, any rise in ECE is below {self.margin:g}."
+                f"{images}: augmentation does not harm the ensembles' calibration. Any rise in "
+                f"ECE is below {self.margin:g} in every cell ({len(cells)} tested)."
             )
         counts = [
             f"{len(found[v])} × {v.replace('_', ' ')}" for v in statistics.VERDICTS if found[v]
