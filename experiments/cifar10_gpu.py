@@ -1,6 +1,6 @@
 """The study that half an hour of one GPU affords: a fifth of CIFAR-10, and room for two members.
 
-There are enough epochs for the ensemble to over-fit too, since only then is calibration in question.
+There are enough epochs for the ensemble to over-fit too, which puts calibration in question.
 """
 
 from ml_collections import ConfigDict

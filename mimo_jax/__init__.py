@@ -5,17 +5,10 @@ from typing import Any
 
 __version__ = "0.1.0"
 __all__ = [
-    "Augmentation",
-    "Classifier",
-    "Context",
-    "Example",
-    "MimoError",
-    "Predictions",
-    "Trunk",
-    "load",
-    "register_augmentation",
-    "register_trunk",
-    "train",
+    *("train", "load", "Classifier", "Predictions", "MimoError", "pieces", "Pieces"),
+    *("register_method", "Method", "Shape", "register_trunk", "Trunk"),
+    *("register_augmentation", "Augmentation", "Context", "Example"),
+    *("register_optimizer", "Optimizer", "register_dataset", "Source", "Dataset", "Split"),
 ]
 
 

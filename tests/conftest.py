@@ -41,6 +41,25 @@ def loopback_only(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
+@pytest.fixture(autouse=True)
+def no_plugin_stays():
+    from mimo_jax.config.registry import REGISTRIES
+
+    before = [dict(registry) for registry in REGISTRIES]
+    yield
+    for registry, entries in zip(REGISTRIES, before, strict=True):
+        registry.clear()
+        registry.update(entries)
+
+
+@pytest.fixture
+def jobs_here(monkeypatch):
+    """A study's jobs run in this process, which saves starting one for each."""
+    from mimo_jax.study import local, runner
+
+    monkeypatch.setattr(local, "run", lambda jobs, _: [runner.work(job) for job in jobs])
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process, and returns its status, output and errors."""

@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import csv
 import json
 import os
 import subprocess
@@ -9,8 +10,11 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from PIL import Image
 
-from mimo_jax.run.trained import Trained
+from mimo_jax.config import files
+from mimo_jax.config.spec import RunSpec
+from mimo_jax.evaluation.trained import Trained
 from mimo_jax.store.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +24,24 @@ TINY = (
     "--config.train.epochs=2",
     "--config.data.train_limit=320",
 )
+
+# A trunk of one small layer, for tests that compile a network of their own.
+RELEASED_PLUGINS = f"--plugin={ROOT}/tests/formats/plugins_format_1.py"
+SMALL_TRUNK = RELEASED_PLUGINS, "--config.model.name=small"
+
+
+def spec_of(name, **overrides):
+    """`train__epochs=2` stands for `--config.train.epochs=2`."""
+    texts = {field.replace("__", "."): str(value) for field, value in overrides.items()}
+    return RunSpec.read(files.overridden(files.load(name), texts))
+
+
+def as_flags(values):
+    return [f"--config.{field}={value}" for field, value in values.items()]
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
 
 
 def start(*words, devices=1, **options):
@@ -63,6 +85,18 @@ def weights(workdir):
     """All of a run's weights as one vector."""
     leaves = jax.tree.leaves(Trained(RunFolder(workdir)).weights)
     return np.concatenate([np.ravel(leaf) for leaf in leaves])
+
+
+def write_photos(root):
+    """Those that the stored folder run was trained on. NumPy has frozen this generator."""
+    random = np.random.RandomState(0)
+    for label, name in enumerate(("red", "green", "blue")):
+        (root / name).mkdir(parents=True)
+        for number in range(30):
+            tint = random.normal(110, 25, 3) + 60 * np.eye(3)[label]
+            pixels = random.normal(tint, 30, (12, 10, 3)).clip(0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(root / name / f"{number}.png")
+    return root
 
 
 def cifar_records(count, classes, seed=0):

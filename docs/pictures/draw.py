@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mimo_jax import plots
 from mimo_jax.core.masks import box_at
+from mimo_jax.io import plots
 
 HERE = Path(__file__).parent
 Y, X = np.indices((64, 64)) - 31.5

@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from mimo_jax import console
+from mimo_jax.io import console
 from mimo_jax.study.statistics import VERDICTS, Estimate
 
 MARGIN, TRIALS = 0.005, 10_000

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mimo_jax import console, files
+from mimo_jax.io import console, files
 
 from . import cases, race
 

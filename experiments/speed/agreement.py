@@ -1,7 +1,11 @@
-"""From the same weights and batch, do two ways of computing give the same loss and gradients?"""
+"""From the same weights and batch, do two ways of computing give the same loss and gradients?
+
+`python -m experiments.speed.agreement FILE.npz` keeps PyTorch's, for tests where it is absent.
+"""
 
 import functools
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -11,6 +15,9 @@ from jaxtyping import PyTree
 from .cases import Case
 from .ours import set_up
 
+KEPT_CASES = (Case("wrn", 10, 1, 8, images=16), Case("preact_resnet", 10, 1, 4, "base", images=16))
+_KEPT_OF_EACH_ARRAY = 64
+
 
 def with_float32(case: Case) -> dict[str, float]:
     """Ours in bfloat16 against ours in full float32."""
@@ -19,20 +26,48 @@ def with_float32(case: Case) -> dict[str, float]:
 
 def with_peer(case: Case) -> dict[str, float]:
     """Ours in float32 against PyTorch in float64, on the CPU."""
+    loss, gradients, *inputs = _ours(case, "float32")
+    return _errors((loss, gradients), _theirs(case, *inputs))
+
+
+def with_kept_peer(case: Case, kept: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """The same, against what `keep_peer` wrote."""
+    loss, gradients, *_ = _ours(case, "float32")
+    return _errors((loss, _sample(gradients)), (kept[str(case)][0], kept[str(case)][1:]))
+
+
+def keep_peer(path: str) -> None:
+    """For each case: PyTorch's loss, then a sample of each of its gradients."""
+    kept: dict[str, Any] = {}
+    for case in KEPT_CASES:
+        loss, gradients = _theirs(case, *_ours(case, "float32")[2:])
+        kept[str(case)] = np.append(loss, _sample(gradients))
+    np.savez(path, **kept)
+
+
+def _sample(gradients: PyTree) -> np.ndarray:
+    flat = [np.ravel(leaf) for leaf in jax.tree.leaves(gradients)]
+    return np.concatenate(
+        [x[np.linspace(0, len(x) - 1, _KEPT_OF_EACH_ARRAY, dtype=int)] for x in flat]
+    )
+
+
+def _theirs(case: Case, params: PyTree, batch: Any, data: Any) -> tuple[float, PyTree]:
+    """PyTorch's loss, and its gradients in the shapes of ours."""
     import torch
 
     from .peer import Net
 
-    loss, gradients, params, batch, data = _ours(case, "float32")
     net = Net(case).double()
     for tensor, values in _pairs(net, params):
         tensor.data = torch.tensor(values, dtype=torch.float64)
     images = (batch.pixels / 255 - np.array(data.mean)) / np.array(data.std)
-    theirs = net.loss(*(torch.tensor(x).double() for x in (images, batch.targets, batch.masks)))
-    theirs.backward()
-    pairs = [(values, tensor.grad.numpy()) for tensor, values in _pairs(net, gradients)]
-    ours, expected = zip(*pairs, strict=True)
-    return _errors((loss, ours), (theirs.item(), expected))
+    loss = net.loss(*(torch.tensor(x).double() for x in (images, batch.targets, batch.masks)))
+    loss.backward()
+    gradients = jax.tree.map(lambda leaf: np.full(leaf.shape, np.nan), params)
+    for tensor, view in _pairs(net, gradients):
+        view[...] = tensor.grad.numpy()
+    return loss.item(), gradients
 
 
 def _ours(case: Case, precision: str) -> tuple[Any, ...]:
@@ -40,7 +75,7 @@ def _ours(case: Case, precision: str) -> tuple[Any, ...]:
     state = jax.jit(functools.partial(learner.init, image_shape=data.shape))(feed.key)
     batch = jax.jit(learner.batching)(feed, 0)
     with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
-        differentiate = jax.jit(jax.value_and_grad(learner.loss, has_aux=True))
+        differentiate = jax.jit(jax.value_and_grad(learner.forward, has_aux=True))
         (loss, _), gradients = differentiate(state.params, state.batch_stats, batch)
     return *jax.device_get((loss, gradients, state.params, batch)), data
 
@@ -73,3 +108,7 @@ def _pairs(net: Any, params: PyTree) -> Iterator[tuple[Any, np.ndarray]]:
         yield stem.weight, params[f"stem_{index}"]["kernel"].transpose(3, 2, 0, 1)
         yield head.weight, params[f"head_{index}"]["kernel"].T
         yield head.bias, params[f"head_{index}"]["bias"]
+
+
+if __name__ == "__main__":
+    keep_peer(sys.argv[1])

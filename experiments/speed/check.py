@@ -7,7 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mimo_jax import console, files
+import mimo_jax
+from mimo_jax.io import console, files
 
 from . import race
 from .cases import Case
@@ -22,13 +23,10 @@ _LEAST_ACCURACY = 0.95
 
 
 def short_run() -> float:
-    from mimo_jax.config import cell
-    from mimo_jax.run import training
-    from mimo_jax.store.folder import RunFolder
+    """The accuracy of the digits recipe."""
 
     with tempfile.TemporaryDirectory() as folder:
-        metrics = training.train(cell("digits", "cut_mixmo", "cutmix"), RunFolder(folder))
-    return metrics["test"]["accuracy"] if metrics else 0.0
+        return mimo_jax.train("digits_cut_mixmo_cutmix", folder).metrics["test"]["accuracy"]
 
 
 def main() -> None:

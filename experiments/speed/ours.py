@@ -6,44 +6,47 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from ml_collections import ConfigDict
 
-from mimo_jax.config import cell, resolve
-from mimo_jax.config.fields import updated
+from mimo_jax.config.spec import RunSpec
 from mimo_jax.core.batch import Feed
-from mimo_jax.core.step import Learner, Tally
+from mimo_jax.core.draws import root_key
+from mimo_jax.core.sharding import jit_once
+from mimo_jax.core.step import Learner, TrainMetrics
+from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.splits import Dataset, Split
-from mimo_jax.run import build, cost, runtime
-from mimo_jax.run.build import DataFacts
-from mimo_jax.run.predictor import Predictor
+from mimo_jax.training.provenance import provenance
 
 from .cases import CELLS, Case
 
 
-def set_up(case: Case, precision: str = "auto") -> tuple[ConfigDict, DataFacts, Learner, Feed]:
+def set_up(case: Case, precision: str = "auto") -> tuple[RunSpec, DataFacts, Learner, Feed]:
     fields = {"model.depth": case.depth, "model.width": case.width, "train.batch_size": case.rows}
-    config = cell("cifar100" if case.is_wrn else "tiny_imagenet", *CELLS[case.cell])
-    config = resolve(updated(config, fields | {"precision": precision}))
-    split, key = Split(*case.data()), build.root_key(0)
-    data = DataFacts.of(config, Dataset(split, split, tuple(map(str, range(case.classes)))))
-    learner = build.learner(config, data)
-    feed = learner.spread.replicate(Feed.first_epoch(key, *split))
-    return config, data, learner, feed
+    method, augmentation = CELLS[case.cell]
+    cell = {"method": method, "augmentation": augmentation, "precision": precision}
+    spec = RunSpec.read(
+        fields | cell | {"data.name": "cifar100" if case.is_wrn else "tiny_imagenet"}
+    )
+    split, key = Split(*case.data()), root_key(0)
+    dataset = Dataset(split, split, tuple(map(str, range(case.classes))))
+    data = DataFacts.of(dataset, split.size, spec.source.statistics)
+    learner = spec.learner(data)
+    feed = learner.sharding.replicate(Feed.first_epoch(key, *split))
+    return spec, data, learner, feed
 
 
 class Ours:
     def __init__(self, case: Case) -> None:
-        config, data, learner, feed = set_up(case)
-        self.flop_per_image = cost.of(config, data).predict_flop
-        state = runtime.jit_once(functools.partial(learner.init, image_shape=data.shape))(feed.key)
-        self.state, self.tally = learner.spread.replicate((state, Tally.empty()))
+        spec, data, learner, feed = set_up(case)
+        self.flop_per_image = spec.cost(data).predict_flop
+        state = jit_once(functools.partial(learner.init, image_shape=data.shape))(feed.key)
+        self.state, self.totals = learner.sharding.replicate((state, TrainMetrics.empty()))
         self.latest: Any = None
         step, images = learner.compiled_step(), feed.images[: case.rows]
-        predict = Predictor(build.network(config, data), case.rows).predict_batch
-        batch = learner.spread.compile(learner.batching)
+        predict = spec.predictor(data).predict_batch
+        batch = learner.sharding.compile(learner.batching)
 
         def train() -> None:
-            self.state, self.tally = step(self.state, self.tally, feed)
+            self.state, self.totals = step(self.state, self.totals, feed)
 
         def evaluate() -> None:
             self.latest = predict(self.state.weights, images)
@@ -54,7 +57,7 @@ class Ours:
         self.tasks = {"train": train, "evaluate": evaluate, "batch": build_batch}
 
     def wait(self) -> None:
-        jax.block_until_ready((self.tally, self.latest))
+        jax.block_until_ready((self.totals, self.latest))
 
     def peak_bytes(self) -> int | None:
         return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
@@ -71,4 +74,4 @@ def machine() -> dict[str, Any]:
         jax.block_until_ready([square(matrix, matrix) for _ in range(5)])
         seconds.append((time.perf_counter() - start) / 5)
     rate = 2 * size**3 / min(seconds) * (1 if on_cpu else jax.device_count())
-    return runtime.provenance() | {"platform": jax.default_backend(), "matmul_flops": rate}
+    return provenance() | {"platform": jax.default_backend(), "matmul_flops": rate}

@@ -13,8 +13,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from mimo_jax import console
-from mimo_jax.cpu import keep_freed_memory
+from mimo_jax.cli.process import keep_freed_memory
+from mimo_jax.io import console
 
 from .cases import Case
 

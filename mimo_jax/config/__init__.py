@@ -1,6 +1,6 @@
-"""A run's config: its fields, how the unset ones are filled, and how files and flags set them."""
+"""From a config, which is text, to a `RunSpec`, which is typed values."""
 
-from mimo_jax.config.fields import cell
 from mimo_jax.config.resolution import resolve
+from mimo_jax.config.schema import cell
 
 __all__ = ["cell", "resolve"]

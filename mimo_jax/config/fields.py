@@ -1,117 +1,102 @@
-"""Every field of a run's config. docs/reference.md says what each means."""
+"""How a dataclass's fields become config fields, each with its type, default and limit."""
 
-import copy
-from collections.abc import Iterator, Mapping
-from typing import Any
+import contextlib
+import dataclasses
+import math
+import os
+import types
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
-from ml_collections import ConfigDict
-from ml_collections.config_dict import placeholder
+import numpy as np
 
-from mimo_jax.errors import UsageError, unknown
+from mimo_jax.errors import UsageError
 
-# These say where and how a run is carried out, so they may change when it resumes.
-FREE_FIELDS = (
-    "calibration.",
-    "checkpoint.",
-    "data.dir",
-    "deterministic",
-    "log.",
-    "parallel",
-    "train.max_steps",
-)
+_SCALARS = {"bool": bool, "int": int, "float": float, "str": str}
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def cell(dataset: str = "digits", method: str = "mimo", augmentation: str = "none") -> ConfigDict:
-    """One cell's config. Placeholders follow from the other fields, and `resolve` fills them."""
-    config = ConfigDict(
-        {
-            "seed": 0,
-            "method": method,
-            "augmentation": augmentation,
-            "parallel": "jit",
-            "precision": "auto",
-            "deterministic": False,
-            "data": {
-                "name": dataset,
-                "dir": placeholder(str),
-                "train_limit": placeholder(int),
-                "test_limit": placeholder(int),
-                "size": placeholder(int),
-                "val_fraction": placeholder(float),
-                "padding": placeholder(int),
-                "flip": placeholder(bool),
-            },
-            "model": {
-                "name": placeholder(str),
-                "depth": placeholder(int),
-                "width": placeholder(int),
-                "members": placeholder(int),
-                "stem_stride": placeholder(int),
-                "dropout": 0.1,
-            },
-            "train": {
-                "epochs": placeholder(int),
-                "batch_size": placeholder(int),
-                "batch_repetition": placeholder(int),
-                "input_repetition": placeholder(float),
-                "learning_rate": placeholder(float),
-                "warmup": placeholder(float),
-                "decay_at": placeholder(tuple),
-                "decay_factor": 0.1,
-                "momentum": 0.9,
-                "weight_decay": placeholder(float),
-                "max_steps": placeholder(int),
-            },
-            "mixmo": {"alpha": 2.0, "box_probability": 0.5, "weight_root": 3.0},
-            "augment": {"alpha": 1.0, "probability": 0.5},
-            "calibration": {"coverage": 0.9},
-            "checkpoint": {"every_steps": placeholder(int), "every_seconds": 300.0},
-            "log": {"every_seconds": 1.0, "evaluations": 10, "profile": False},
-        }
-    )
-    return config.lock()
+class Limit(NamedTuple):
+    wording: str
+    holds: Callable[[Any], bool]
 
 
-def flatten(tree: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
-    """Values by dotted name."""
-
-    def leaves(branch: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-        for name, value in branch.items():
-            if isinstance(value, Mapping | ConfigDict):
-                yield from leaves(value, f"{prefix}{name}.")
-            else:
-                yield prefix + name, tuple(value) if isinstance(value, list) else value
-
-    return dict(leaves(tree, ""))
+Count = Annotated[int, Limit("at least 1", lambda value: value >= 1)]
+Natural = Annotated[int, Limit("at least 0", lambda value: value >= 0)]
+Positive = Annotated[float, Limit("above 0", lambda value: 0 < value < math.inf)]
+NonNegative = Annotated[float, Limit("at least 0", lambda value: 0 <= value < math.inf)]
+Share = Annotated[float, Limit("from 0 to 1", lambda value: 0 <= value <= 1)]
+BelowOne = Annotated[float, Limit("from 0 to below 1", lambda value: 0 <= value < 1)]
 
 
-def field_type(config: ConfigDict, field: str) -> type:
-    if field not in (known := flatten(config)):
-        # `epochs` for `train.epochs` is too far off for a spelling match.
-        same_ending = [name for name in known if name.split(".")[-1] == field.split(".")[-1]]
-        raise unknown("config field", field, same_ending or known)
-    section, name = _locate(config, field)
-    return section.get_type(name)
+class Field(NamedTuple):
+    """A scalar, or a tuple of them. None as a value means unset."""
 
+    name: str  # Dotted, as in `train.epochs`.
+    kind: type
+    default: Any = None
+    limit: Limit | None = None
+    item: type = float  # Of a tuple.
 
-def _locate(config: ConfigDict, field: str) -> tuple[ConfigDict, str]:
-    section, _, name = field.rpartition(".")
-    return config[section] if section else config, name
+    def checked(self, value: Any) -> Any:
+        """The value as the field's own type, if it is within the limit."""
+        if value is None:
+            return None
+        if self.kind is tuple and isinstance(value, tuple | list):
+            return tuple(self._replace(kind=self.item).checked(item) for item in value)
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if self.kind is float and isinstance(value, int):
+            value = float(value)
+        if not isinstance(value, self.kind):
+            raise UsageError(f"{self.name} takes {self.kind.__name__} values, not {value!r}.")
+        if self.limit and not self.limit.holds(value):
+            raise UsageError(f"{self.name} must be {self.limit.wording}, not {value}.")
+        return value
 
-
-def updated(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
-    """A copy with some dotted fields set."""
-    config = copy.deepcopy(config)
-    for field, value in values.items():
-        kind = field_type(config, field)
-        section, name = _locate(config, field)
+    def parse(self, text: str) -> Any:
+        """A value as it is typed in a flag. A tuple is between commas, with or without brackets."""
+        if text == "None":
+            return None
+        if self.kind is tuple:
+            return tuple(map(self._replace(kind=self.item).parse, items(text)))
         try:
-            section[name] = value
-        except TypeError as error:
-            raise UsageError(f"{field} takes {kind.__name__} values, not {value!r}.") from error
-    return config
+            return _BOOLEANS[text.lower()] if self.kind is bool else self.kind(text)
+        except (KeyError, ValueError):
+            wanted = {bool: "true or false", int: "a whole number", float: "a number"}[self.kind]
+            raise UsageError(f"{self.name} must be {wanted}, not {text!r}.") from None
 
 
-def recipe(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
-    """The fields that decide what a run computes."""
-    return {k: v for k, v in flatten(config).items() if not k.startswith(FREE_FIELDS)}
+def items(text: str) -> list[str]:
+    """The items of a list as it is typed in a flag."""
+    return [item.strip(" '\"") for item in text.strip(" ()[]").split(",") if item.strip()]
+
+
+def fields_of(spec: type, section: str) -> dict[str, Field]:
+    """By attribute. One that text cannot express, such as a function, is no config field."""
+    found = {}
+    for attribute in dataclasses.fields(spec):
+        kind, limit, arguments = _unwrapped(attribute.type)
+        default = None if attribute.default is dataclasses.MISSING else attribute.default
+        field = Field(f"{section}.{attribute.name}".lstrip("."), kind, default, limit)
+        if kind is tuple:
+            item, limit, _ = _unwrapped(arguments[0] if arguments else None)
+            field = field._replace(item=item, limit=limit)
+        plain = (field.item if kind is tuple else kind) in _SCALARS.values()
+        if plain and attribute.init and attribute.default_factory is dataclasses.MISSING:
+            with contextlib.suppress(UsageError):  # A default of another type than it says.
+                found[attribute.name] = field._replace(default=field.checked(default))
+    return found
+
+
+def _unwrapped(hint: Any) -> tuple[Any, Limit | None, tuple[Any, ...]]:
+    """The type in `Annotated[type[arguments], limit] | None`, its limit and its arguments."""
+    if isinstance(hint, str):  # Under `from __future__ import annotations`.
+        hint = _SCALARS.get(hint.removesuffix(" | None"))
+    if get_origin(hint) in (Union, types.UnionType) and get_args(hint)[1:] == (type(None),):
+        hint = get_args(hint)[0]
+    hint, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    limit = next((note for note in notes if isinstance(note, Limit)), None)
+    return get_origin(hint) or hint, limit, get_args(hint)

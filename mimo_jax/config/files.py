@@ -8,11 +8,11 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from mimo_jax.config.fields import field_type, updated
+from mimo_jax.config.schema import Schema, Values, flatten
 from mimo_jax.errors import UsageError, unknown
+from mimo_jax.io.files import local_path
 
 _PACKAGE = Path(__file__).parents[1]
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def shipped(folder: str) -> dict[str, Path]:
@@ -21,8 +21,9 @@ def shipped(folder: str) -> dict[str, Path]:
     return {path.stem: path for path in (root / folder).glob("[!_]*.py")}
 
 
-def execute(path: Path, function: str | None = None) -> Any:
+def execute(path: str | Path, function: str | None = None) -> Any:
     """Runs a user's Python file, and then a function of it if it has that."""
+    path = local_path(path)
     try:
         return runpy.run_path(str(path)).get(function or "", lambda: None)()
     except Exception as error:
@@ -45,25 +46,7 @@ def load(name: str | Path, folder: str = "configs") -> ConfigDict:
     return config
 
 
-def overridden(config: ConfigDict, overrides: Mapping[str, str]) -> ConfigDict:
-    values = {
-        field: parse(field, text, field_type(config, field)) for field, text in overrides.items()
-    }
-    return updated(config, values)
-
-
-def parse(field: str, text: str, kind: type) -> Any:
-    """`None` unsets a field. A tuple is numbers between commas, with or without brackets."""
-    if text == "None":
-        return None
-    if kind is tuple:
-        return tuple(parse(field, item, float) for item in items(text))
-    try:
-        return _BOOLEANS[text.lower()] if kind is bool else kind(text)
-    except (KeyError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
-        raise UsageError(f"{field} must be {wanted}, not {text!r}.") from None
-
-
-def items(text: str) -> list[str]:
-    return [item.strip(" '\"") for item in text.strip(" ()[]").split(",") if item.strip()]
+def overridden(config: ConfigDict, overrides: Mapping[str, str]) -> Values:
+    """The config's values, with those that flags set."""
+    schema = Schema()
+    return flatten(config) | {name: schema[name].parse(text) for name, text in overrides.items()}

@@ -1,107 +1,88 @@
 """Fills the fields that follow from others, and refuses what cannot run."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from mimo_jax import catalog
-from mimo_jax.config.fields import cell, flatten, updated
-from mimo_jax.errors import UsageError
-from mimo_jax.files import local_path
+from mimo_jax.config import recipes
+from mimo_jax.config.methods import Method
+from mimo_jax.config.registry import DATASETS, METHODS, OPTIMIZERS, REGISTRIES, TRUNKS
+from mimo_jax.config.schema import Schema, Values, flatten, to_config
+from mimo_jax.core.objective import SCHEDULES
+from mimo_jax.core.sharding import SHARDINGS
+from mimo_jax.errors import UsageError, unknown
+from mimo_jax.io.files import local_path
 
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "at least 1": (
-        lambda value: value >= 1,
-        "data.train_limit data.test_limit model.depth model.width model.members model.stem_stride "
-        "train.epochs train.batch_size train.batch_repetition train.max_steps "
-        "checkpoint.every_steps",
-    ),
-    "at least 0": (
-        lambda value: 0 <= value < math.inf,
-        "data.padding train.weight_decay log.evaluations log.every_seconds "
-        "checkpoint.every_seconds",
-    ),
-    "above 0": (
-        lambda value: 0 < value < math.inf,
-        "train.learning_rate mixmo.alpha mixmo.weight_root augment.alpha",
-    ),
-    "from 0 to 1": (
-        lambda value: 0 <= value <= 1,
-        "train.input_repetition train.warmup train.decay_factor train.momentum "
-        "mixmo.box_probability augment.probability",
-    ),
-    "from 0 to below 1": (
-        lambda value: 0 <= value < 1,
-        "model.dropout data.val_fraction calibration.coverage",
-    ),
-    "from 8 to 512": (lambda value: 8 <= value <= 512, "data.size"),
-    "shares of the run, from 0 to 1": (
-        lambda values: all(isinstance(v, int | float) and 0 <= v <= 1 for v in values),
-        "train.decay_at",
-    ),
-    "from 0 to 2**63 - 1": (lambda value: 0 <= value < 2**63, "seed"),
+_CHOICES = {
+    "parallel": SHARDINGS,
+    "precision": ("auto", "float32", "bfloat16"),
+    "train.schedule": SCHEDULES,
 }
 
 
 def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     """A checked copy with nothing left to derive. A field that `config` lacks takes its default."""
-    config = _filled(cell(), flatten(config), overwrite=True)
-    _check_ranges(config)
-    dataset = catalog.DATASETS[config.data.name]
-    config = _filled(config, catalog.METHODS[config.method].defaults)
-    if config.model.name in (None, dataset.defaults["model.name"]):
-        config = _filled(config, dataset.defaults)
-    trunk = catalog.TRUNKS[config.model.name]
-    depth, width = trunk.default_size
-    config = _filled(
-        _filled(config, {"model.depth": depth, "model.width": width}), dataset.defaults
-    )
-    size = config.data.size or 0  # Own images reach the trunk at a side of about 16 to 32.
-    stride = max(trunk.stem_stride, 2 if size > 24 else 1, round(size / 32))
-    config = _filled(config, {"model.stem_stride": stride})
-    rate = dataset.rate_per_image * config.train.batch_size / config.train.batch_repetition
-    config = _filled(config, {"train.learning_rate": round(rate, 12), "train.input_repetition": 0})
-    if config.data.dir is not None:
-        config.data.dir = str(local_path(config.data.dir))
-    _check_together(config)
-    return config
+    return to_config(resolved_values(config))
 
 
-def _filled(config: ConfigDict, values: Mapping[str, Any], overwrite: bool = False) -> ConfigDict:
-    given = {field: value for field, value in values.items() if value is not None}
-    return updated(config, {k: v for k, v in given.items() if overwrite or config[k] is None})
+def resolved_values(config: ConfigDict | Mapping[str, Any]) -> Values:
+    """`resolve`, by dotted name."""
+    given, schema = flatten(config), Schema()
+    for registry in REGISTRIES:  # First, since a missing plug-in explains its unknown fields.
+        if isinstance(name := given.get(registry.field), str):
+            registry[name]
+    values = schema.filled(given)
+
+    def fill(defaults: Mapping[str, Any]) -> None:
+        for name, value in defaults.items():
+            field = schema[name]
+            values[name] = field.checked(value) if values[name] is None else values[name]
+
+    source = DATASETS[values["data.name"]].spec
+    fill(METHODS[values["method"]].spec.defaults)
+    fill(OPTIMIZERS[values["train.optimizer"]].spec.defaults)
+    if values["model.name"] in (None, source.defaults.get("model.name")):
+        fill(source.defaults)
+    fill({"model.name": recipes.OWN_IMAGES["model.name"]})
+    trunk = TRUNKS[values["model.name"]].spec
+    fill(dict(zip(("model.depth", "model.width"), trunk.default_size, strict=True)))
+    fill(source.defaults)
+    fill(Method.defaults)  # For what a plug-in's own defaults leave out.
+    fill(recipes.OWN_IMAGES)
+    size = values["data.size"] or 0  # Own images reach the trunk at a side of about 16 to 32.
+    fill({"model.stem_stride": max(trunk.stem_stride, 2 if size > 24 else 1, round(size / 32))})
+    rate = source.rate_per_image * values["train.batch_size"] / values["train.batch_repetition"]
+    fill({"train.learning_rate": round(rate, 12), "train.input_repetition": 0})
+    if values["data.dir"] is not None:
+        values["data.dir"] = str(local_path(values["data.dir"]))
+    _check_together(values)
+    return values
 
 
-def _check_ranges(config: ConfigDict) -> None:
-    for wording, (holds, fields) in _RULES.items():
-        for field in fields.split():
-            if config[field] is not None and not holds(config[field]):
-                raise UsageError(f"{field} must be {wording}, not {config[field]}.")
-
-
-def _check_together(config: ConfigDict) -> None:
-    catalog.AUGMENTATIONS[config.augmentation]
-    catalog.SPREADS[config.parallel]
-    catalog.PRECISIONS[config.precision]
-    if config.data.size and "data.size" not in catalog.DATASETS[config.data.name].defaults:
-        raise UsageError(f"data.size is for your own images; {config.data.name} keeps its size.")
-    rows, repetition = config.train.batch_size, config.train.batch_repetition
+def _check_together(values: Values) -> None:
+    for field, choices in _CHOICES.items():
+        if values[field] not in choices:
+            raise unknown(field, values[field], choices)
+    dataset, method, trunk = values["data.name"], values["method"], values["model.name"]
+    if values["data.size"] and "data.size" not in DATASETS[dataset].spec.defaults:
+        raise UsageError(f"data.size is for your own images; {dataset} keeps its size.")
+    rows, repetition = values["train.batch_size"], values["train.batch_repetition"]
     if rows % repetition:
         raise UsageError(
             f"train.batch_size={rows} is not a multiple of train.batch_repetition={repetition}. "
             f"Try train.batch_size={math.ceil(rows / repetition) * repetition}."
         )
-    per_block, fixed = catalog.TRUNKS[config.model.name].depth_rule
-    if config.model.depth <= fixed or (config.model.depth - fixed) % per_block:
+    depth, (per_block, fixed) = values["model.depth"], TRUNKS[trunk].spec.depth_rule
+    if depth <= fixed or (depth - fixed) % per_block:
         examples = ", ".join(str(per_block * blocks + fixed) for blocks in (1, 2, 3, 4))
         raise UsageError(
-            f"model.depth={config.model.depth} is impossible for {config.model.name}, whose depth "
-            f"is {per_block}n + {fixed}. Use one of {examples}, ..."
+            f"model.depth={depth} is impossible for {trunk}, whose depth is {per_block}n + "
+            f"{fixed}. Use one of {examples}, ..."
         )
-    if config.model.members > 1 and not catalog.METHODS[config.method].ensemble:
+    if (members := values["model.members"]) > 1 and not METHODS[method].spec.ensemble:
         raise UsageError(
-            f"method={config.method} has one member, not model.members={config.model.members}. "
+            f"method={method} has one member, not model.members={members}. "
             "Leave model.members unset, or choose an ensemble such as method=mimo."
         )

@@ -12,6 +12,8 @@ from mimo_jax.core.masks import Mask
 
 
 class Example(NamedTuple):
+    """An image and its soft label."""
+
     pixels: Float[Array, "height width channel"]
     target: Float[Array, " classes"]
 
@@ -43,6 +45,10 @@ class Augmentation:
 
     def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
         return own
+
+    def for_method(self, own_image_dominates: bool) -> "Augmentation":
+        """What a run applies, given whether its method has MixMo's rule for partners."""
+        return self
 
     def initial_state(self, members: int, classes: int) -> PyTree:
         """Arrays whose first axis is the member. They are saved with each checkpoint."""

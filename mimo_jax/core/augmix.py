@@ -5,6 +5,7 @@ levels or as an affine map, and a link of a chain applies one of each, of which 
 """
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -25,9 +26,9 @@ _NOTHING = -1
 class AugMix(Augmentation):
     """Blends chains of operations with each other, then with the original. Labels stay."""
 
-    chains: int = 3
-    longest: int = 3
-    severity: int = 3  # Out of 10.
+    chains: ClassVar[int] = 3
+    longest: ClassVar[int] = 3
+    severity: ClassVar[int] = 3  # Out of 10.
 
     def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
         chain_key, weight_key, share_key = jax.random.split(key, 3)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, ScalarLike, UInt8
 
 from mimo_jax.core.augment import Augmentation, Context, Example, crop_and_flip
 from mimo_jax.core.draws import Purpose, integers, keys_for
-from mimo_jax.core.mixing import Mixing
+from mimo_jax.core.mixing import Mixing, even
 
 Step = Int[Array, ""] | int
 
@@ -36,6 +36,8 @@ class Feed(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """What each member sees in a step, and should answer. Pixels run from 0 to 255."""
+
     pixels: Float[Array, "member row height width channel"]
     targets: Float[Array, "member row classes"]
     masks: Float[Array, "member row stem_height stem_width"]
@@ -55,7 +57,7 @@ class Batching:
     padding: int = 0
     flip: bool = False
     stem_stride: int = 1
-    mixing: Mixing = Mixing()
+    mixing: Mixing = lambda key, members, shape, *_: even(members, shape)
     augmentation: Augmentation = Augmentation()
 
     @property
@@ -104,13 +106,12 @@ class Batching:
         _, height, width, _ = feed.images.shape
         stride = self.stem_stride
         keys = jax.vmap(jax.random.fold_in, in_axes=(0, None))(batch_keys, number)
-        masks = self.mixing(
-            keys[Purpose.ROW_MIXING],
-            batch_keys[Purpose.BATCH_MIXING],
-            progress,
-            self.members,
+        shape, batch_key = (
             (-(-height // stride), -(-width // stride)),
+            batch_keys[Purpose.BATCH_MIXING],
         )
+        masks = self.mixing(keys[Purpose.ROW_MIXING], self.members, shape, batch_key, progress)
+        masks = jnp.broadcast_to(masks, (self.members, *shape)).astype(jnp.float32)
         visible = masks.repeat(stride, axis=1).repeat(stride, axis=2)[:, :height, :width]
         member_keys = jax.vmap(lambda key: jax.random.split(key, self.members), out_axes=1)(keys)
         augment_each = jax.vmap(functools.partial(self._augmented, feed))

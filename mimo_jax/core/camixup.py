@@ -10,7 +10,7 @@ from mimo_jax.core.augment import Context, Example, MixWithPartner
 
 
 @dataclasses.dataclass(frozen=True)
-class CAMixup(MixWithPartner):
+class MixByClass(MixWithPartner):
     """Its state is a switch for each member and class. The row's own label picks the switch."""
 
     holdout = 0.05

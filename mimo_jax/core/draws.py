@@ -23,6 +23,11 @@ class Purpose(enum.IntEnum):
     NETWORK = 9
 
 
+def root_key(seed: int) -> PRNGKeyArray:
+    """`jax.random.key`, but for all 64 bits, and whatever generator JAX is set to."""
+    return jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
+
+
 def keys_for(key: PRNGKeyArray, counter: ScalarLike = 0) -> Array:
     """One key for each `Purpose` at this step or epoch. A new purpose changes no other's key."""
     fold_each = jax.vmap(jax.random.fold_in, in_axes=(None, 0))

@@ -1,6 +1,6 @@
 """How members share the trunk's input in training: a mask each, summing to 1 everywhere."""
 
-import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,52 +9,47 @@ from jaxtyping import Array, Float, PRNGKeyArray, ScalarLike
 from mimo_jax.core.draws import dirichlet
 from mimo_jax.core.masks import Shape, box
 
-
-@dataclasses.dataclass(frozen=True)
-class Mixing:
-    """Even masks: MIMO (Havasi et al., 2021), and with one member a plain network."""
-
-    def __call__(
-        self,
-        row_key: PRNGKeyArray,
-        batch_key: PRNGKeyArray,
-        progress: ScalarLike,
-        members: int,
-        shape: Shape,
-    ) -> Float[Array, "member height width"]:
-        """One row's masks. `batch_key` is the same for all rows; `progress` runs from 0 to 1."""
-        return jnp.full((members, *shape), 1 / members, jnp.float32)
+Masks = Float[Array, "member height width"]
+# One row's masks, from its key, the members, the map's shape, the batch's key and the progress.
+Mixing = Callable[[PRNGKeyArray, int, Shape, PRNGKeyArray, ScalarLike], Masks]
 
 
-@dataclasses.dataclass(frozen=True)
-class MixMo(Mixing):
-    """Dirichlet shares (Ramé et al., 2021), blended or, in some batches, cut as a box."""
+def even(members: int, shape: Shape) -> Masks:
+    """1 / M everywhere, as in MIMO (Havasi et al., 2021)."""
+    return jnp.full((members, *shape), 1 / members, jnp.float32)
 
-    alpha: float
-    box_probability: float = 0.0
 
-    def __call__(
-        self,
-        row_key: PRNGKeyArray,
-        batch_key: PRNGKeyArray,
-        progress: ScalarLike,
-        members: int,
-        shape: Shape,
-    ) -> Float[Array, "member height width"]:
-        share_key, box_key = jax.random.split(row_key)
-        shares = dirichlet(share_key, self.alpha, members)
-        blended = jnp.broadcast_to(shares[:, None, None], (members, *shape))
-        if members == 1 or self.box_probability == 0:
-            return blended
+def blended(key: PRNGKeyArray, members: int, shape: Shape, alpha: float) -> Masks:
+    """Dirichlet(`alpha`) shares everywhere, as in Linear-MixMo (Ramé et al., 2021)."""
+    shares = dirichlet(jax.random.split(key)[0], alpha, members)
+    return jnp.broadcast_to(shares[:, None, None], (members, *shape))
 
-        coin, pick = jax.random.uniform(batch_key, (2,))
-        is_owner = jnp.arange(members) == jnp.floor(pick * members)
-        inside = box(box_key, jnp.where(is_owner, shares, 0).sum(), shape)
-        others = jnp.where(is_owner, 0, shares + 1e-30)  # A small alpha can give exact zeros.
-        outside = (others / others.sum())[:, None, None] * (1 - inside)
-        boxed = jnp.where(is_owner[:, None, None], inside, outside)
-        return jnp.where(coin < self.box_probability_at(progress), boxed, blended)
 
-    def box_probability_at(self, progress: ScalarLike) -> Float[Array, ""]:
-        """Falls to 0 over the last twelfth, so that training ends near the even test masks."""
-        return self.box_probability * jnp.clip(12 * (1 - progress), 0.0, 1.0)
+def boxed_or_blended(
+    key: PRNGKeyArray,
+    members: int,
+    shape: Shape,
+    alpha: float,
+    batch_key: PRNGKeyArray,
+    probability: ScalarLike,
+) -> Masks:
+    """Cut-MixMo: with `probability`, one member has its share as a box and the rest blend outside.
+
+    `batch_key` decides whether and who, so that all rows of a batch agree.
+    """
+    blend = blended(key, members, shape, alpha)
+    if members == 1:
+        return blend
+    shares = blend[:, 0, 0]
+    coin, pick = jax.random.uniform(batch_key, (2,))
+    is_owner = jnp.arange(members) == jnp.floor(pick * members)
+    inside = box(jax.random.split(key)[1], jnp.where(is_owner, shares, 0).sum(), shape)
+    others = jnp.where(is_owner, 0, shares + 1e-30)  # A small alpha can give exact zeros.
+    outside = (others / others.sum())[:, None, None] * (1 - inside)
+    boxed = jnp.where(is_owner[:, None, None], inside, outside)
+    return jnp.where(coin < probability, boxed, blend)
+
+
+def box_fade(progress: ScalarLike) -> Float[Array, ""]:
+    """Falls from 1 to 0 over the last twelfth, so that training ends near the even test masks."""
+    return jnp.clip(12 * (1 - progress), 0.0, 1.0)

@@ -1,10 +1,13 @@
 """What is minimised, and at what rate."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PyTree, ScalarLike
+from jaxtyping import Array, Float, ScalarLike
+
+from mimo_jax.core.batch import Batch
 
 
 def loss_weights(shares: Float[Array, "member row"], root: float) -> Float[Array, "member row"]:
@@ -13,15 +16,20 @@ def loss_weights(shares: Float[Array, "member row"], root: float) -> Float[Array
     return softened / softened.mean(axis=0)
 
 
-def member_losses(
-    logits: Float[Array, "member row classes"],
-    targets: Float[Array, "member row classes"],
-    masks: Float[Array, "member row height width"],
-    root: float,
-) -> Float[Array, " member"]:
-    """Each member's batch mean of weight × soft-label cross-entropy."""
-    weights = loss_weights(masks.mean(axis=(2, 3)), root)
-    return (weights * optax.softmax_cross_entropy(logits, targets)).mean(axis=1)
+@dataclasses.dataclass(frozen=True)
+class Loss:
+    """`scale` × the sum over members of the batch mean of weight × soft-label cross-entropy."""
+
+    weight_root: float
+    smoothing: float = 0.0  # The share of each target that is spread evenly over the classes.
+    scale: float = 1.0
+
+    def __call__(
+        self, logits: Float[Array, "member row classes"], batch: Batch
+    ) -> Float[Array, ""]:
+        weights = loss_weights(batch.masks.mean(axis=(2, 3)), self.weight_root)
+        targets = optax.smooth_labels(batch.targets, self.smoothing)
+        return self.scale * (weights * optax.softmax_cross_entropy(logits, targets)).mean(1).sum()
 
 
 def stepwise_schedule(
@@ -38,14 +46,15 @@ def stepwise_schedule(
     return learning_rate  # type: ignore[return-value]
 
 
-def nesterov_sgd(
-    schedule: optax.Schedule,
-    momentum: float,
-    weight_decay: float,
-    decayed: Callable[[PyTree], PyTree] | None = None,
-) -> optax.GradientTransformation:
-    """The decay is coupled: it joins the gradient before momentum does."""
-    return optax.chain(
-        optax.add_decayed_weights(weight_decay, decayed),
-        optax.sgd(schedule, momentum, nesterov=True),
-    )
+def cosine_schedule(peak: float, steps: int, warmup: float, *_decays: object) -> optax.Schedule:
+    """The same warm-up, then half a cosine from the peak to 0 (Loshchilov and Hutter, 2017)."""
+    warmup_steps = max(1, round(warmup * steps))
+    rise = stepwise_schedule(peak, steps, warmup, decay_at=(), decay_factor=1.0)
+    fall = optax.cosine_decay_schedule(peak, max(1, steps - warmup_steps))
+    return optax.join_schedules([rise, fall], [warmup_steps])
+
+
+SCHEDULES: dict[str, Callable[..., optax.Schedule]] = {
+    "steps": stepwise_schedule,
+    "cosine": cosine_schedule,
+}

@@ -13,16 +13,19 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from mimo_jax.core.batch import Batch, Batching, Feed
 from mimo_jax.core.draws import Purpose, keys_for
-from mimo_jax.core.objective import member_losses
-from mimo_jax.core.spread import Spread
+from mimo_jax.core.objective import Loss
+from mimo_jax.core.sharding import Sharding
 
 
 class State(NamedTuple):
+    """All that a step changes."""
+
     step: Int[Array, ""]
     params: PyTree
     batch_stats: PyTree
     optimizer: PyTree
     augmentation: PyTree
+    average: PyTree = ()  # Of `weights`, if one is kept. It starts at 0.
 
     @property
     def weights(self) -> dict[str, Any]:
@@ -31,7 +34,7 @@ class State(NamedTuple):
 
 
 @flax.struct.dataclass
-class Tally(metrics.Collection):
+class TrainMetrics(metrics.Collection):
     """Means since the last log. They stay on the device, so that the host need not wait."""
 
     loss: metrics.Average.from_output("loss")  # type: ignore[valid-type]
@@ -41,12 +44,14 @@ class Tally(metrics.Collection):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
+    """The pure functions that start and advance a `State`."""
+
     network: nn.Module
     batching: Batching
+    loss: Loss
     optimizer: optax.GradientTransformation
-    weight_root: float
-    loss_scale: float
-    spread: Spread
+    ema: float  # The decay of the average of the weights; 0 keeps none.
+    sharding: Sharding
 
     def init(self, key: PRNGKeyArray, image_shape: tuple[int, ...]) -> State:
         images = jnp.zeros((1, *image_shape), jnp.uint8)
@@ -55,10 +60,11 @@ class Learner:
         batch_stats = variables.get("batch_stats", {})
         batching = self.batching
         augmentation = batching.augmentation.initial_state(batching.members, batching.classes)
-        return State(jnp.int32(0), params, batch_stats, self.optimizer.init(params), augmentation)
+        state = State(jnp.int32(0), params, batch_stats, self.optimizer.init(params), augmentation)
+        return state._replace(average=optax.tree.zeros_like(state.weights)) if self.ema else state
 
-    def loss(self, params: PyTree, batch_stats: PyTree, batch: Batch) -> tuple[Array, Any]:
-        """The sum over members, with the new running statistics and the batch's accuracy."""
+    def forward(self, params: PyTree, batch_stats: PyTree, batch: Batch) -> tuple[Array, Any]:
+        """The loss, with the new running statistics and the batch's accuracy."""
         logits, updated = self.network.apply(
             {"params": params, "batch_stats": batch_stats},
             batch.pixels,
@@ -66,23 +72,38 @@ class Learner:
             batch.keys,
             mutable=["batch_stats"],
         )
-        losses = member_losses(logits, batch.targets, batch.masks, self.weight_root)
         accuracy = jnp.mean(logits.argmax(axis=-1) == batch.targets.argmax(axis=-1))
-        return self.loss_scale * losses.sum(), (updated.get("batch_stats", {}), accuracy)
+        return self.loss(logits, batch), (updated.get("batch_stats", {}), accuracy)
 
-    def step(self, state: State, tally: Tally, feed: Feed) -> tuple[State, Tally]:
-        batch = self.batching(feed, state.step, state.augmentation, self.spread.split_rows)
-        (loss, (batch_stats, accuracy)), gradients = self.spread.average(
-            jax.value_and_grad(self.loss, has_aux=True)(state.params, state.batch_stats, batch)
+    def step(self, state: State, totals: TrainMetrics, feed: Feed) -> tuple[State, TrainMetrics]:
+        """Builds the step's batch, and learns from it."""
+        batch = self.batching(feed, state.step, state.augmentation, self.sharding.split_rows)
+        (loss, (batch_stats, accuracy)), gradients = self.sharding.average(
+            jax.value_and_grad(self.forward, has_aux=True)(state.params, state.batch_stats, batch)
         )
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
         params = optax.apply_updates(state.params, updates)
-        latest = Tally.single_from_model_output(
+        state = state._replace(
+            step=state.step + 1, params=params, batch_stats=batch_stats, optimizer=optimizer
+        )
+        if self.ema:
+            average = optax.incremental_update(state.weights, state.average, 1 - self.ema)
+            state = state._replace(average=average)
+        latest = TrainMetrics.single_from_model_output(
             loss=loss, accuracy=accuracy, finite=jnp.isfinite(loss).astype(jnp.float32)
         )
-        state = State(state.step + 1, params, batch_stats, optimizer, state.augmentation)
-        return state, tally.merge(latest)
+        return state, totals.merge(latest)
 
     def compiled_step(self) -> Any:
         """`step`, which takes over the buffers of the state that it is given."""
-        return self.spread.compile(self.step, donate=(0,))
+        return self.sharding.compile(self.step, donate=(0,))
+
+    def evaluated_weights(self, state: State) -> PyTree:
+        """The average, corrected for its start at 0 as Adam's moments are; else the weights.
+
+        They are on the host, since one host may ask for them without the others.
+        """
+        if not self.ema:
+            return jax.device_get(state.weights)
+        average, step = jax.device_get((state.average, state.step))
+        return jax.tree.map(lambda leaf: leaf / (1 - self.ema ** int(step)), average)

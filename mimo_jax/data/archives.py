@@ -4,7 +4,6 @@ Members are read into memory and never unpacked, so none can land outside a fold
 """
 
 import functools
-import hashlib
 import os
 import tarfile
 import zipfile
@@ -16,8 +15,8 @@ from typing import NamedTuple
 import pooch
 import requests
 
-from mimo_jax import console
 from mimo_jax.errors import UsageError
+from mimo_jax.io import console, files
 
 TIMEOUTS = (5, 15)  # Seconds to connect to each address, and of silence once connected.
 
@@ -134,11 +133,8 @@ class Files(NamedTuple):
     patterns: Sequence[str]
 
     def fingerprint(self) -> str:
-        """Changes whenever a file does: even a copy that keeps the old date gets a new ctime."""
-        paths = [self.source] if self.source.is_file() else self._in_folder()
-        stats = ((str(path), path.stat()) for path in paths)
-        facts = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        """Changes whenever one of them does."""
+        return files.fingerprint([self.source] if self.source.is_file() else self._in_folder())
 
     def read(self) -> dict[str, bytes]:
         """Contents by file name, without the folders."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mimo_jax import files
 from mimo_jax.data import images, own
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
+from mimo_jax.io import files
 
 
 def save(

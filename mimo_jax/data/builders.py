@@ -14,13 +14,13 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core.writer import ExampleWriter
 from tensorflow_datasets.proto import tf_example_pb2
 
-from mimo_jax import console
 from mimo_jax.data import archives
 from mimo_jax.data.archives import Files
 from mimo_jax.data.formats import Benchmark, Contents, Damaged
-from mimo_jax.data.splits import Split
+from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
-from mimo_jax.locks import Lease
+from mimo_jax.io import console
+from mimo_jax.io.locks import Lease
 
 
 class _WholeShardWriter(ExampleWriter):
@@ -42,7 +42,7 @@ class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # 
 
     def __init__(self, benchmark: Benchmark, source: Path | None) -> None:
         self.benchmark = benchmark
-        self.files = source and Files(archives.find(benchmark.archive, source), benchmark.patterns)
+        self.files = source and benchmark.files(source)
         origin = self.files.fingerprint() if self.files else "official"
         with _quiet():
             super().__init__(
@@ -95,6 +95,25 @@ class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # 
                 download_config=tfds.download.DownloadConfig(try_download_gcs=False)
             )
         self.info.read_from_directory(self.data_dir)  # Another process may have done the work.
+
+    def load(self) -> Dataset:
+        """Prepares it if need be. Files of another size than the official ones get a warning."""
+        self.prepare()
+        splits = {name: self.read(name) for name in self.benchmark.sizes}
+        sizes = {name: split.size for name, split in splits.items()}
+        official = sizes == self.benchmark.sizes
+        if not official:
+            found, expected = (
+                " and ".join(f"{size:,} {name}" for name, size in counts.items())
+                for counts in (sizes, self.benchmark.sizes)
+            )
+            console.warn(
+                f"{self.benchmark.name} has {found} images here, not the official {expected}. "
+                "Scores will not be comparable with published ones."
+            )
+        return Dataset(
+            splits["train"], splits["test"], tuple(self.info.metadata["classes"]), official
+        )
 
     def read(self, split: str) -> Split:
         """In bulk: decoding row by row through tfds takes many times as long."""

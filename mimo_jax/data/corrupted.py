@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mimo_jax import console
 from mimo_jax.data.archives import Archive, Unavailable
 from mimo_jax.data.formats import Benchmark, Contents, Damaged, Parsed
 from mimo_jax.data.splits import Split
 from mimo_jax.errors import MimoError, UsageError
+from mimo_jax.io import console
 
 STANDARD_TYPES = (
     "gaussian_noise",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mimo_jax import console
 from mimo_jax.data import images, own
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
+from mimo_jax.io import console
 
 _SPLIT_NAMES = {
     "train": "train",

@@ -3,7 +3,7 @@
 import functools
 import io
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,10 @@ class Benchmark(NamedTuple):
     shape: tuple[int, int, int]
     classes: int
     sizes: dict[str, int]  # Of the official splits.
+
+    def files(self, given: Path) -> archives.Files:
+        """The benchmark's files, in the archive or folder that `given` is or holds."""
+        return archives.Files(archives.find(self.archive, given), self.patterns)
 
 
 def _binary_batch(files: Contents, name: str, label_bytes: int) -> tuple[np.ndarray, np.ndarray]:

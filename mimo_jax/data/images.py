@@ -1,6 +1,5 @@
 """Image files of any kind, as pixels of one size."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +8,8 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
-from mimo_jax import console
 from mimo_jax.errors import UsageError
+from mimo_jax.io import console, files
 
 _LITTER = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini")
 MAX_PIXELS = 120_000_000
@@ -39,16 +38,12 @@ def walk(folder: Path) -> Iterator[Path]:
     formats = _formats()
     known = Image.registered_extensions()
     suffixes = {suffix for suffix in known if known[suffix] in formats} | _NEED_PLUGINS | {".mpo"}
-    visited, others, example = set(), 0, ""
-    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
-        first_visit = (real := os.path.realpath(parent)) not in visited  # Links can form a loop.
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if first_visit and not is_litter(name))
-        for name in sorted(name for name in names if first_visit and not is_litter(name)):
-            if Path(name).suffix.lower() in suffixes:
-                yield Path(parent, name)
-            else:
-                others, example = others + 1, example or name
+    others, example = 0, ""
+    for path in files.walk(folder, skip=is_litter):
+        if path.suffix.lower() in suffixes:
+            yield path
+        else:
+            others, example = others + 1, example or path.name
     if others:
         console.warn(f"{others} files in {folder} have no image extension, such as {example}.")
 
@@ -102,7 +97,3 @@ def from_array(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _formats() -> list[str]:
     Image.init()
     return [name for name in Image.ID if name not in _NOT_PICTURES]
-
-
-def _raise(error: OSError) -> None:
-    raise error

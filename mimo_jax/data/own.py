@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mimo_jax import console
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
+from mimo_jax.io import console
 
 MAX_BYTES = 8 * 10**9  # The pixels sit in memory, and the training split on every device.
 TEST_FRACTION = 0.1

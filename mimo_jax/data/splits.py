@@ -6,8 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Integer, UInt8
 
+from mimo_jax.errors import UsageError
+
+ChannelStatistics = tuple[tuple[float, ...], tuple[float, ...]]  # Means, then deviations.
+
 
 class Split(NamedTuple):
+    """Images of one size, and the number of each one's class."""
+
     images: UInt8[np.ndarray, "image height width channel"]
     labels: Integer[np.ndarray, " image"]
 
@@ -38,16 +44,33 @@ class Split(NamedTuple):
 
 
 class Dataset(NamedTuple):
+    """The splits, and the classes' names."""
+
     train: Split
     test: Split
     classes: tuple[str, ...]
     official: bool = True  # False if the files are not the size of the published set.
     val: Split | None = None  # For the temperature and the prediction sets.
 
+    def checked(self) -> Self:
+        """Refuses what a plug-in's source could get wrong, and training would not notice."""
+        for split in filter(None, (self.train, self.val, self.test)):
+            shape = (split.size, *self.train.images.shape[1:])
+            if split.images.dtype != np.uint8 or len(shape) != 4 or split.images.shape != shape:
+                raise UsageError(
+                    "A split needs uint8 images [image, height, width, channel] of one size."
+                )
+            if (
+                split.labels.dtype.kind not in "iu"
+                or not np.isin(split.labels, range(len(self.classes))).all()
+            ):
+                raise UsageError(f"Labels must be whole numbers below {len(self.classes)}.")
+        return self
+
 
 def channel_statistics(
     images: UInt8[np.ndarray, "image height width channel"],
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
+) -> ChannelStatistics:
     """Each channel's mean and standard deviation, with white as 1."""
     counts = np.zeros((images.shape[-1], 256))
     for start in range(0, len(images), 1024):  # A float copy of the whole set might not fit.

@@ -11,19 +11,18 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PyTree, UInt8
 from PIL import Image
 
-from mimo_jax import console
 from mimo_jax.data import images as image_files
 from mimo_jax.errors import UsageError
+from mimo_jax.evaluation.trained import Trained
+from mimo_jax.io import console
 from mimo_jax.metrics import conformal
 from mimo_jax.metrics.calibration import Calibration
-from mimo_jax.run import runtime
-from mimo_jax.run.trained import Trained
 from mimo_jax.store.folder import RunFolder
 
 BATCH = 64
 
 
-class Predictions(NamedTuple):
+class _ByImage(NamedTuple):
     labels: list[str]
     confidence: Float[np.ndarray, " image"]
     probs: Float[np.ndarray, "image classes"]
@@ -32,11 +31,16 @@ class Predictions(NamedTuple):
     disagreement: Float[np.ndarray, " image"]  # The share of pairs of members that differ.
 
 
+class Predictions(_ByImage):
+    """`member_logits` is an attribute beside the tuple, so that this still unpacks into six."""
+
+    member_logits: Float[np.ndarray, "member image classes"]  # Before the temperature.
+
+
 class Classifier:
     """Needs only the run folder. Computes in full float32 on any device, as an export does."""
 
     def __init__(self, workdir: str | Path) -> None:
-        runtime.configure()
         self._run = Trained(RunFolder(workdir))
         self._network = self._run.predictor.network.clone(dtype=jnp.float32)
         self._compiled = jax.jit(self._outputs)
@@ -75,7 +79,7 @@ class Classifier:
         outputs = [self._predict_batch(np.stack(batch)) for batch in batches]
         found = {name: np.concatenate([batch[name] for batch in outputs]) for name in outputs[0]}
         probs = found["probs"]
-        return Predictions(
+        predictions = Predictions(
             labels=[self.classes[k] for k in probs.argmax(axis=1)],
             confidence=probs.max(axis=1),
             probs=probs,
@@ -83,13 +87,19 @@ class Classifier:
             entropy=found["entropy"],
             disagreement=found["disagreement"],
         )
+        predictions.member_logits = found["logits"].swapaxes(0, 1)
+        return predictions
 
     def export(self, path: str | Path) -> None:
         """Writes one file that runs without this package."""
         from mimo_jax.deploy import export
 
         calibration = self.calibration._asdict()
-        function = functools.partial(self._outputs, jax.device_get(self._run.weights))
+        weights = jax.device_get(self._run.weights)
+
+        def function(pixels: Array) -> dict[str, Array]:
+            return {k: v for k, v in self._outputs(weights, pixels).items() if k != "logits"}
+
         export.write(Path(path).expanduser(), function, self.shape, self.classes, calibration)
 
     def _pixels(self, image: Any) -> np.ndarray:
@@ -114,6 +124,7 @@ class Classifier:
         probs, choices = jnp.exp(log_probs), logits.argmax(axis=-1)
         differing = (choices[:, None] != choices).sum(axis=(0, 1))
         return {
+            "logits": logits.swapaxes(0, 1),
             "probs": probs,
             "in_set": conformal.sets(probs, self.calibration.thresholds(per_class=False)),
             "in_class_set": conformal.sets(probs, self.calibration.thresholds(per_class=True)),

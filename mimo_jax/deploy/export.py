@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mimo_jax import __version__, files
+from mimo_jax import __version__
 from mimo_jax.data.images import RESIZE_RULE
+from mimo_jax.io import files
 
 
 def write(
@@ -20,6 +21,7 @@ def write(
     classes: Sequence[str],
     calibration: Mapping[str, Any],
 ) -> None:
+    """`function` takes any number of uint8 images of `shape`."""
     pixels = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("image"), *shape), jnp.uint8)
     exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(pixels)
     description = {

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mimo_jax import console, files, tables
 from mimo_jax.data import images
 from mimo_jax.deploy.classifier import BATCH, Classifier
 from mimo_jax.errors import UsageError
+from mimo_jax.io import console, files, tables
 
 _COLUMNS = ("path", "label", "confidence", "prediction_set", "entropy", "disagreement")
 
@@ -44,9 +44,8 @@ def write_csv(
                 batch, *found, strict=True
             ):
                 names = [classifier.classes[k] for k in np.argsort(-probs) if in_set[k]]
-                rows.append(
-                    [str(path), label, confidence, "|".join(names) * has_sets, *doubts, *probs]
-                )
+                members = "|".join(names) if has_sets else ""
+                rows.append([str(path), label, confidence, members, *doubts, *probs])
             file.write(encoded(rows))
             written += len(rows)
             bar.update(len(rows))

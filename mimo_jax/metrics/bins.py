@@ -34,7 +34,7 @@ def equal_width(answers: Answers, bins: int) -> Bins:
     return _fill(answers, _equal_width_index(answers.confidence, bins), bins)
 
 
-def calibrated_ece(confidence: Float[Array, " image"], bins: int) -> Float[Array, ""]:
+def chance_ece(confidence: Float[Array, " image"], bins: int) -> Float[Array, ""]:
     """The ECE that chance alone gives these confidences, if each is exactly right. Simulated."""
     inside = jax.nn.one_hot(_equal_width_index(confidence, bins), bins)
 

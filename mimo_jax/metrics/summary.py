@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from mimo_jax.metrics import ensemble, scores, temperature
-from mimo_jax.metrics.bins import Answers, calibrated_ece, equal_mass, equal_width
+from mimo_jax.metrics.bins import Answers, chance_ece, equal_mass, equal_width
 from mimo_jax.metrics.ensemble import MemberLogits
 from mimo_jax.metrics.scores import Labels, Probs
 
 BINS = 15
 SCORES = ("accuracy", "nll", "ece", "equal_mass_ece", "mce", "brier", "gap")
+FORMER_CHANCE_ECE = "calibrated_ece"  # Still written, for programs that read it.
 Summary = dict[str, Any]
 
 
@@ -60,7 +61,7 @@ def plain(tree: Any) -> Any:
 
 @jax.jit
 def _of_answers(answers: Answers) -> Summary:
-    bins = equal_width(answers, BINS)
+    bins, by_chance = equal_width(answers, BINS), chance_ece(answers.confidence, BINS)
     return {
         "count": len(answers.correct),
         "accuracy": answers.correct.mean(),
@@ -68,7 +69,8 @@ def _of_answers(answers: Answers) -> Summary:
         "equal_mass_ece": equal_mass(answers, BINS).ece(),
         "mce": bins.mce(),
         "gap": (answers.confidence - answers.correct).mean(),
-        "calibrated_ece": calibrated_ece(answers.confidence, BINS),
+        "chance_ece": by_chance,
+        FORMER_CHANCE_ECE: by_chance,
         "bins": bins._asdict(),
     }
 

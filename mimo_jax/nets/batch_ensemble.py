@@ -32,7 +32,7 @@ class RankOne(nn.Module):
         return (by_member * jnp.expand_dims(factors, range(1, x.ndim - 1))).reshape(x.shape)
 
 
-class BatchEnsemble(Network):
+class BatchEnsembleNetwork(Network):
     """Each member has rows of its own, so a step costs M times the base model's."""
 
     @property

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mimo_jax import cpu
+from mimo_jax.io import machine
 from mimo_jax.nets import winograd
 
 Maps = Float[Array, "row _ _ _"]
@@ -22,6 +22,7 @@ _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
 def plain(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
+    """XLA's own convolution."""
     padding = [(len(kernel) // 2,) * 2] * 2
     return jax.lax.conv_general_dilated(
         x, kernel, (stride, stride), padding, dimension_numbers=_LAYOUT
@@ -99,7 +100,7 @@ def _over_rows(gradient: Callable[[Array, Array], Array], x: Array, cotangent: A
     """
     rows, height, width, _ = x.shape
     most = _CACHED_PIXELS // (height * width)
-    if cpu.cores() > 1 or rows <= most:
+    if machine.cores() > 1 or rows <= most:
         return gradient(x, cotangent)
     size = max((size for size in range(1, most + 1) if rows % size == 0), default=1)
     chunks = [array.reshape(-1, size, *array.shape[1:]) for array in (x, cotangent)]

@@ -11,7 +11,9 @@ from jaxtyping import Array, Float, Real
 from mimo_jax.nets.network import Network
 
 
-class MCDropout(Network):
+class DropoutNetwork(Network):
+    """Dropout after each block's first convolution, in prediction too."""
+
     rate: float = 0.1
 
     @property

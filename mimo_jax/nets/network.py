@@ -16,9 +16,7 @@ from mimo_jax.nets.trunks import Layers, Trunk
 class Network(nn.Module):
     """The trunk gets M · Σ maskᵢ · stemᵢ(imageᵢ). Pixels run from 0 to 255."""
 
-    trunk: type[Trunk]
-    depth: int
-    width: int
+    architecture: Trunk
     members: int
     classes: int
     stem_stride: int = 1
@@ -59,6 +57,13 @@ class Network(nn.Module):
         return self(copies, jnp.full((self.members, 1, 1, 1), 1 / self.members), train=False)
 
     @nn.nowrap
+    def weight_shapes(self, image_shape: tuple[int, ...]) -> PyTree:
+        """Those of `params` and `batch_stats`, with nothing allocated."""
+        init = functools.partial(self.init, method="predict")
+        image = jax.ShapeDtypeStruct((1, *image_shape), jnp.uint8)
+        return {"batch_stats": {}} | dict(jax.eval_shape(init, jax.random.key(0), image))
+
+    @nn.nowrap
     def decayed(self, params: PyTree) -> PyTree:
         """Which parameters weight decay covers: all, BatchNorm's and the biases too."""
         return jax.tree.map(lambda _: True, params)
@@ -69,7 +74,7 @@ class Network(nn.Module):
 
     @nn.nowrap
     def features(self, layers: Layers, x: Any) -> Array:
-        return self.trunk(self.depth, self.width, layers, name="trunk")(x)
+        return self.architecture.copy(layers=layers, name="trunk")(x)
 
     @nn.nowrap
     def layers(self, train: bool) -> Layers:
@@ -84,12 +89,14 @@ class Network(nn.Module):
     def stem(self, layers: Layers, pixels: Array, name: str) -> Array:
         normalised = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
         size = max(3, 2 * self.stem_stride - 1)  # Wide enough to skip no pixel.
-        return layers.conv(self.trunk.stem_features, size, self.stem_stride, name=name)(normalised)
+        return layers.conv(self.architecture.stem_features, size, self.stem_stride, name=name)(
+            normalised
+        )
 
     @nn.nowrap
     def head(self, name: str, use_bias: bool = True) -> nn.Module:
         """In float32 whatever the trunk uses: rounded logits would move the calibration."""
-        std = self.trunk.head_std
+        std = self.architecture.head_std
         start = nn.initializers.he_normal() if std is None else nn.initializers.normal(std)
         return nn.Dense(
             self.classes,

@@ -6,6 +6,8 @@ from typing import ClassVar, NamedTuple
 import flax.linen as nn
 from jaxtyping import Array, Float
 
+from mimo_jax.nets.conv import Conv
+
 
 class Layers(NamedTuple):
     """What a trunk is built from. A method supplies these, and so can change every layer."""
@@ -20,7 +22,7 @@ class Trunk(nn.Module):
 
     depth: int
     width: int
-    layers: Layers
+    layers: Layers = Layers(Conv, nn.BatchNorm)  # The network puts its own here.
 
     stem_features: ClassVar[int] = 16
     stem_stride: ClassVar[int] = 1

@@ -1,13 +1,9 @@
 """Orbax checkpoints, of host arrays so that they hold no device layout."""
 
 import contextlib
-import functools
-import logging
-import re
 import shutil
-import sys
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import jax
@@ -15,9 +11,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
-from mimo_jax import console
 from mimo_jax.errors import UsageError
-from mimo_jax.files import DiskError
+from mimo_jax.io import console
+from mimo_jax.io.files import DiskError
 from mimo_jax.store.folder import RunFolder
 
 KEEP = 2  # The second is the fallback if the newest is damaged.
@@ -88,7 +84,6 @@ def discard_after(folder: RunFolder, step: int) -> None:
 
 
 def _manager(folder: RunFolder, **options: Any) -> ocp.CheckpointManager:
-    _silence_echoes()
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     return ocp.CheckpointManager(
@@ -97,26 +92,6 @@ def _manager(folder: RunFolder, **options: Any) -> ocp.CheckpointManager:
             create=False, multiprocessing_options=alone, **options
         ),
     )
-
-
-def _silence_echoes() -> None:
-    """Orbax raises a failure once, but also logs it, and closes its event loop at once.
-
-    Each read or write that was still under way would then print a traceback of its own.
-    """
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    logging.getLogger("asyncio").addFilter(_is_not_about_checkpoints)
-    if getattr(sys.unraisablehook, "func", None) is not _unless_loop_closed:
-        sys.unraisablehook = functools.partial(_unless_loop_closed, sys.unraisablehook)
-
-
-def _is_not_about_checkpoints(record: logging.LogRecord) -> bool:
-    return not re.search("orbax|tensorstore", f"{record.getMessage()} {record.exc_info}")
-
-
-def _unless_loop_closed(report: Callable[[Any], object], unraisable: Any) -> None:
-    if unraisable.object is not None or str(unraisable.exc_value) != "Event loop is closed":
-        report(unraisable)
 
 
 def _by_path(tree: PyTree) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
-from mimo_jax.files import writing_to
+from mimo_jax.io.files import writing_to
 
 
 class Curves:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mimo_jax import console, files
+from mimo_jax.data.facts import DataFacts
 from mimo_jax.errors import MimoError, UsageError
-from mimo_jax.locks import Busy, Lease
+from mimo_jax.io import console, files
+from mimo_jax.io.locks import Busy, Lease
 
 FORMAT = 1
 _RESULTS = (
@@ -25,7 +26,7 @@ _RESULTS = (
 
 
 class NewerFormat(UsageError):
-    pass
+    """A later release wrote this."""
 
 
 class _Folder:
@@ -61,6 +62,11 @@ class _Folder:
 
 
 class StudyFolder(_Folder):
+    """A run folder for each run, and study.json, which says what each is."""
+
+    def exists(self) -> bool:
+        return (self.path / "study.json").is_file()
+
     def runs(self) -> dict[str, dict[str, Any]]:
         """The cell and seed of each planned run, by the name of its folder."""
         if (content := self.read("study.json")) is None:
@@ -69,12 +75,14 @@ class StudyFolder(_Folder):
 
     def add_runs(self, runs: dict[str, dict[str, Any]]) -> None:
         """Runs of an earlier plan stay only if they were begun."""
-        earlier = (self.read("study.json") or {}).get("runs", {})
+        earlier = self.runs() if self.exists() else {}
         begun = {name: run for name, run in earlier.items() if (self.path / name).is_dir()}
         self.write("study.json", {"runs": begun | runs})
 
 
 class RunFolder(_Folder):
+    """docs/reference.md lists its files."""
+
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
         self._lease = Lease(self.path / "run.lock")
@@ -105,7 +113,7 @@ class RunFolder(_Folder):
         return sorted(int(path.name) for path in saved if path.name.isdigit())
 
     def has_checkpoint(self) -> bool:
-        return any(folder.steps() for folder in (self, *self._members()))
+        return any(folder.steps() for folder in (self, *self.members()))
 
     def member(self, index: int | str) -> "RunFolder":
         """For a member that is a whole run. This folder's claim covers it."""
@@ -140,6 +148,15 @@ class RunFolder(_Folder):
         """What the config does not say: the data as found, versions and devices."""
         return self._required("run.json")
 
+    def data(self) -> DataFacts:
+        return DataFacts.from_json(self.record()["data"])
+
+    def update_record(self, **entries: Any) -> None:
+        """None removes an entry."""
+        self.write(
+            "run.json", {k: v for k, v in (self.record() | entries).items() if v is not None}
+        )
+
     def metrics(self) -> dict[str, Any] | None:
         return self.read("metrics.json")
 
@@ -152,8 +169,8 @@ class RunFolder(_Folder):
 
     def keep_only_weights(self) -> None:
         """Drops what only training needs. Each removal leaves a folder that still evaluates."""
-        self.write("run.json", self.record() | {"weights_only": True})
-        for member in self._members():
+        self.update_record(weights_only=True)
+        for member in self.members():
             member.keep_only_weights()
         steps = self.steps()
         for name in (*map(str, steps[:-1]), *(f"{newest}/training" for newest in steps[-1:])):
@@ -162,7 +179,8 @@ class RunFolder(_Folder):
     def has_only_weights(self) -> bool:
         return bool(self.record().get("weights_only"))
 
-    def _members(self) -> list["RunFolder"]:
+    def members(self) -> list["RunFolder"]:
+        """Those that have begun."""
         return [self.member(path.parent.name) for path in self.path.glob("members/*/run.json")]
 
     def _required(self, name: str) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 """Many runs: planning them, launching them, and what their results say."""
 
-from mimo_jax.study.plan import factorial
+from mimo_jax.config.studies import factorial
 
 __all__ = ["factorial"]

@@ -1,16 +1,18 @@
 """The paper's question: for each method, what does an augmentation do to calibration?"""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mimo_jax import catalog
-from mimo_jax.study import statistics
-from mimo_jax.study.results import Cell, Result, is_corrupted
+from mimo_jax.config.augmentations import NO_AUGMENTATION
+from mimo_jax.config.methods import BASE
+from mimo_jax.config.registry import AUGMENTATIONS, METHODS
+from mimo_jax.evaluation import sets
+from mimo_jax.evaluation.sets import EvalSet
+from mimo_jax.study import statistics, treatments
+from mimo_jax.study.published import PAPER_SETS
+from mimo_jax.study.results import Cell, Result
 from mimo_jax.study.statistics import Estimate, difference, estimate
-
-BASE = "base"
-_DATASET_ORDER = ("cifar10", "cifar100", "tiny_imagenet", "cifar10_c", "cifar100_c")
 
 
 class Group(NamedTuple):
@@ -30,6 +32,8 @@ class Comparison(NamedTuple):
 
 
 class Study:
+    """Results by cell, and each treated cell's comparison with its plain one."""
+
     def __init__(self, results: Sequence[Result], margin: float) -> None:
         self.margin = margin
         self.runs: dict[Cell, list[Result]] = {}
@@ -50,6 +54,7 @@ class Study:
         return estimate(self.by_seed(cell, score)).mean
 
     def effect(self, cell: Cell, score: str) -> dict[str, float]:
+        """The cell's score minus its plain cell's, by seed."""
         return difference(self.by_seed(cell, score), self.by_seed(unaugmented(cell), score))
 
     def interaction(self, cell: Cell, score: str) -> Estimate:
@@ -61,26 +66,29 @@ class Study:
         return any(run.partial for cell in self.groups[group] for run in self.scored(cell))
 
     def group_title(self, group: Group) -> str:
-        clean = group.dataset.removesuffix("_c")
-        text = group.dataset
-        if clean in catalog.DATASETS:
-            text = catalog.DATASETS[clean].title + "-C" * is_corrupted(group.dataset)
-        notes = [group.variant] * bool(group.variant) + ["partial"] * self.is_partial(group)
-        return f"{text} ({', '.join(notes)})" if notes else text
+        text = sets.title(group.dataset)
+        notes = ", ".join(
+            filter(None, [group.variant, "partial" if self.is_partial(group) else ""])
+        )
+        return f"{text} ({notes})" if notes else text
 
-    def headline(self, corrupted: bool, score: str = "ece") -> str | None:
+    def ensemble_comparisons(self, images: EvalSet) -> list[Comparison]:
+        """Those that the paper's title is about, on one kind of images."""
+        on_images = (c for c in self.comparisons if sets.eval_set(c.cell.dataset) == images)
+        return [comparison for comparison in on_images if is_ensemble(comparison.cell.method)]
+
+    def headline(self, images: EvalSet, score: str = "ece") -> str | None:
         """To say "does not harm" takes a bound under the margin for every ensemble cell."""
-        cells = [c.cell for c in self.comparisons if is_corrupted(c.cell.dataset) == corrupted]
-        if not (cells := [cell for cell in cells if is_ensemble(cell.method)]):
+        if not (cells := [comparison.cell for comparison in self.ensemble_comparisons(images)]):
             return None
         partial = any(self.is_partial(group_of(cell)) for cell in cells)
-        images = ("Corrupted" if corrupted else "Clean") + " images" + " (partial)" * partial
+        subject = f"{images.adjective} images" + (" (partial)" if partial else "")
         found = collections.defaultdict(list)
         for cell in cells:
             found[estimate(self.effect(cell, score)).verdict(self.margin)].append(cell)
         if not found["harms"] and not found["inconclusive"]:
             return (
-                f"{images}: augmentation does not harm the ensembles' calibration. Any rise in "
+                f"{subject}: augmentation does not harm the ensembles' calibration. Any rise in "
                 f"ECE is below {self.margin:g} in every cell ({len(cells)} tested)."
             )
         counts = [
@@ -88,7 +96,7 @@ class Study:
         ]
         outcome = "fails" if found["harms"] else "is not settled"
         sentences = [
-            f"{images}: the paper's title {outcome} here.",
+            f"{subject}: the paper's title {outcome} here.",
             f"Verdicts on the augmented ensembles: {', '.join(counts)}.",
         ]
         for verdict in ("harms", "inconclusive"):
@@ -97,6 +105,7 @@ class Study:
         return " ".join(sentences)
 
     def left_out(self) -> list[str]:
+        """The runs that no comparison uses, each with the reason."""
         reasons = collections.defaultdict(list)
         for cell, runs in self.runs.items():
             for run in (run for run in runs if not run.scores):
@@ -137,30 +146,19 @@ def group_of(cell: Cell) -> Group:
 
 
 def unaugmented(cell: Cell) -> Cell:
-    return cell._replace(augmentation=catalog.NO_AUGMENTATION)
+    return cell._replace(augmentation=NO_AUGMENTATION)
 
 
 def is_ensemble(method: str) -> bool:
-    return method not in catalog.METHODS or catalog.METHODS[method].ensemble
-
-
-def method_title(method: str) -> str:
-    return _title(catalog.METHODS, method)
-
-
-def augmentation_title(augmentation: str) -> str:
-    return _title(catalog.AUGMENTATIONS, augmentation)
+    return method not in METHODS or METHODS[method].spec.ensemble
 
 
 def cell_title(cell: Cell) -> str:
-    plain = cell == unaugmented(cell)
-    return method_title(cell.method) + (
-        "" if plain else f" + {augmentation_title(cell.augmentation)}"
+    """As in "Cut-MixMo + CutMix"."""
+    method = METHODS.title(cell.method)
+    return (
+        method if cell == unaugmented(cell) else f"{method} + {treatments.title(cell.augmentation)}"
     )
-
-
-def _title(table: Mapping[str, Any], name: str) -> str:
-    return table[name].title if name in table else name
 
 
 def _order(cell: Cell) -> tuple[Any, ...]:
@@ -168,8 +166,8 @@ def _order(cell: Cell) -> tuple[Any, ...]:
         return known.index(name) if name in known else len(known), name
 
     return (
-        place(_DATASET_ORDER, cell.dataset),
+        place(PAPER_SETS, cell.dataset),
         cell.variant,
-        place(list(catalog.METHODS), cell.method),
-        place(list(catalog.AUGMENTATIONS), cell.augmentation),
+        place(list(METHODS), cell.method),
+        place(list(AUGMENTATIONS), cell.augmentation),
     )

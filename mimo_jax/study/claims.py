@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mimo_jax.study import statistics
 from mimo_jax.study.analysis import Study
+from mimo_jax.study.published import PAPER_SETS
 from mimo_jax.study.results import METRICS, Cell
 from mimo_jax.study.statistics import Estimate
 
@@ -15,7 +16,7 @@ Pair = tuple[str, str]  # A method and an augmentation.
 _ENSEMBLES = ("mimo", "linear_mixmo", "cut_mixmo")
 _METHODS, _MIXES = ("base", *_ENSEMBLES), ("mixup", "cutmix")
 _CELLS = list(itertools.product(_METHODS, ("none", *_MIXES)))
-_CLEAN, _CORRUPTED = ("cifar10", "cifar100", "tiny_imagenet"), ("cifar10_c", "cifar100_c")
+_CLEAN, _CORRUPTED = PAPER_SETS[:3], PAPER_SETS[3:]
 
 
 class Contest(NamedTuple):
@@ -99,6 +100,8 @@ CLAIMS = {
 
 
 class Finding(NamedTuple):
+    """How a claim fares, and the counts of its comparisons."""
+
     claim: str
     status: str  # holding, failing, undecided or not tested
     supported: int

@@ -1,72 +1,115 @@
-"""Works out what is left to do in a study, and has it done."""
+"""Works out what is left to do in a study."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
-from mimo_jax import catalog, console
-from mimo_jax.data.splits import Dataset
-from mimo_jax.run import build, cost, identity
-from mimo_jax.run.build import DataFacts
-from mimo_jax.run.trained import parts
-from mimo_jax.store.folder import StudyFolder
-from mimo_jax.study import local
-from mimo_jax.study.plan import Plan, Run
-from mimo_jax.study.worker import FAILURE_FILE, Job
-
-_DONE, _DIVERGED = "done", "diverged"
+from mimo_jax.config.datasets import Source
+from mimo_jax.data.facts import DataFacts
+from mimo_jax.errors import UsageError
+from mimo_jax.evaluation import robustness
+from mimo_jax.io import console
+from mimo_jax.nets import cost
+from mimo_jax.store import status
+from mimo_jax.store.folder import RunFolder, StudyFolder
+from mimo_jax.store.status import Status
+from mimo_jax.study.plan import Run
+from mimo_jax.study.runner import FAILURE_FILE, Job
 
 
-def run(
-    plan: Plan, chosen: Sequence[Run], code: Sequence[Path] = (), slurm_options: str | None = None
-) -> dict[str, str]:
-    """Runs whatever of `chosen` is not done. Returns the cause of each failure, by run."""
-    if slurm_options is not None:
-        from mimo_jax.study import slurm
-
-        parameters = slurm.options(slurm_options)
+def check(
+    folder: StudyFolder, planned: Sequence[Run], chosen: Sequence[Run], accept_edit: bool
+) -> None:
+    """Refuses runs that would resume others, or that could not be pooled with earlier ones."""
+    plugins = {name: digest for run in planned for name, digest in run.spec.plugins.items()}
+    for name in folder.runs() if folder.exists() else ():
+        earlier = RunFolder(folder.path / name)
+        if accept_edit:
+            status.accept_edits(earlier, plugins)
+        edited = status.edited_plugins(earlier, plugins)
+        if edited and (earlier.has_checkpoint() or earlier.metrics()):
+            raise UsageError(
+                f"The plug-in for {' and '.join(edited)} has been edited since {earlier} ran, so "
+                f"new runs could not be pooled with it. Use a new --workdir. {status.ACCEPT_HINT}"
+            )
     for run in chosen:
-        if run.open().has_checkpoint():
-            identity.check_config(run.config, run.open())
-    facts = _facts(chosen, download=True)
-    corruptions = _corruptions(chosen) if plan.corrupted else {}
-    StudyFolder(plan.workdir).add_runs({run.name: _cell(run) for run in plan.runs})
-
-    def unfinished() -> list[Job]:
-        jobs = [Job(run, _unscored(run, facts, corruptions), code) for run in chosen]
-        return [job for job in jobs if job.corruptions or _state(job.run, facts) != _DONE]
-
-    jobs = [job for job in unfinished() if _state(job.run, facts) != _DIVERGED]
-    console.say(f"{len(jobs)} of {len(chosen)} runs to do")
-    for job in jobs:
-        if (stale := job.run.folder / FAILURE_FILE).exists():
-            stale.unlink()
-    if jobs and slurm_options is not None:
-        slurm.run(jobs, plan.workdir / "slurm", parameters)
-    elif jobs:
-        local.run(jobs, plan.runs_per_device)
-    return {job.run.name: _cause(job.run) for job in unfinished()}
+        status.refuse_another_run(run.folder, run.spec.request)
 
 
-def dry_run(chosen: Sequence[Run]) -> str:
-    """Downloads nothing, and writes nothing in the study's folder."""
-    facts = _facts(chosen, download=False)
+class Progress:
+    """How far some runs have come. Each dataset that they still need is loaded here, once.
+
+    That also prepares it, before any job starts.
+    """
+
+    def __init__(self, runs: Sequence[Run], corrupted: bool, download: bool = True) -> None:
+        self.runs, self._corrupted, self._download = runs, corrupted, download
+        self._fingerprint = functools.cache(lambda source: source.fingerprint())
+        self._corruption_types = functools.cache(_corruption_types)
+        self._loaded: dict[object, DataFacts] = {}
+        self.facts = {run.name: self._facts(run) for run in runs}
+
+    def status(self, run: Run) -> Status:
+        return status.status(run.folder, run.spec.request, self.facts[run.name])
+
+    def unscored(self, run: Run) -> list[str]:
+        """The corruption types that can be had, and that the run has no final scores for."""
+        kinds = self._corruption_types(run.spec.source) if self._corrupted else []
+        if self.status(run) is not Status.DONE:
+            return kinds
+        return [k for k in kinds if k not in robustness.scored_sets(run.folder.metrics() or {})]
+
+    def unfinished(self) -> list[Run]:
+        return [
+            run for run in self.runs if self.status(run) is not Status.DONE or self.unscored(run)
+        ]
+
+    def jobs(self, code: Sequence[Path], prepare_process: Callable[[], None]) -> list[Job]:
+        """One for each unfinished run that has not diverged. Its last failure is forgotten."""
+        runs = [run for run in self.unfinished() if self.status(run) is not Status.DIVERGED]
+        for run in runs:
+            if (stale := run.folder.path / FAILURE_FILE).exists():
+                stale.unlink()
+        return [
+            Job(
+                run.name,
+                run.spec.values,
+                run.folder.path,
+                self.unscored(run),
+                code,
+                prepare_process,
+            )
+            for run in runs
+        ]
+
+    def _facts(self, run: Run) -> DataFacts:
+        spec = run.spec
+        if status.is_done_unread(run.folder, spec.request, lambda: self._fingerprint(spec.source)):
+            return run.folder.data()
+        if (key := (spec.source, spec.data, spec.augmentation.holdout)) not in self._loaded:
+            waiting = not self._download and spec.source.needs_download()
+            self._loaded[key] = (waiting and spec.expected_data()) or spec.load_data()[1]
+        spec.total_steps(self._loaded[key])  # Refuses too few images now, not run by run.
+        return self._loaded[key]
+
+
+def dry_run(progress: Progress) -> str:
+    """Each run's state and cost, and the study's."""
     rows, flop_left, kept, largest = [["Run", "State", "Steps", "FLOP"]], 0.0, 0, 0
-    for run in chosen:
-        data, state = facts[run.name], _state(run, facts)
-        price, total = cost.of(run.config, data), build.total_steps(run.config, data)
-        last = build.last_step(run.config, data)
+    for run in progress.runs:
+        spec, data, found = run.spec, progress.facts[run.name], progress.status(run)
+        price, total, last = spec.cost(data), spec.total_steps(data), spec.last_step(data)
+        reached = _reached(run) if found is Status.UNFINISHED else 0
+        state = f"at step {reached:,}" if found is Status.UNFINISHED else found.value
         rows.append([run.name, state, f"{last:,}", f"{price.train_flop * last / total:.1e}"])
-        if state not in (_DONE, _DIVERGED):
-            reached = _reached(run) if state.startswith("at") else 0
+        if found not in (Status.DONE, Status.DIVERGED):
             flop_left += price.train_flop * max(0, last - reached) / total
-        logits = run.config.model.members * data.test_images * len(data.classes)
+        logits = spec.model.members * data.test_images * len(data.classes)
         kept += 4 * (price.parameters + logits) + 500_000
         largest = max(largest, 4 * price.parameters)
     gpu, cpu = (cost.assumed_rate(accelerated) for accelerated in (True, False))
     return (
-        f"{console.table(rows, 2)}\n\n{len(chosen)} runs, {flop_left:.1e} FLOP left: about "
+        f"{console.table(rows, 2)}\n\n{len(progress.runs)} runs, {flop_left:.1e} FLOP left: about "
         f"{flop_left / gpu / 3600:,.1f} hours on one accelerator at {gpu / 1e12:.0f} TFLOP/s, or "
         f"{flop_left / cpu / 3600:,.1f} hours on this CPU. Small networks run slower than that.\n"
         f"Disk: {kept / 1e9:.2f} GB at the end, and up to {5 * largest / 1e9:.2f} GB more for each "
@@ -74,77 +117,19 @@ def dry_run(chosen: Sequence[Run]) -> str:
     )
 
 
-def _cell(run: Run) -> dict[str, object]:
-    config = run.config
-    names = {"dataset": config.data.name, "method": config.method}
-    return names | {
-        "augmentation": config.augmentation,
-        "seed": config.seed,
-        "variant": run.variant,
-    }
+def cause_of_failure(run: Run) -> str:
+    """The first line of what the run's job left."""
+    if (failure := run.folder.path / FAILURE_FILE).exists():
+        return failure.read_text().partition("\n")[0]
+    return "it ended without a result: it was killed, or its folder cannot be written"
 
 
-def _facts(runs: Sequence[Run], download: bool) -> dict[str, DataFacts]:
-    """Loads each dataset once, which also prepares it before any job starts."""
-    known: dict[tuple[str, str], DataFacts] = {}
-    latest: dict[str, Dataset] = {}  # Only one, since each may be gigabytes.
-
-    def load(config: ConfigDict) -> Dataset:
-        if str(config.data) not in latest:
-            latest.clear()
-            latest[str(config.data)] = build.dataset(config)
-        return latest[str(config.data)]
-
-    facts = {}
-    for run in runs:
-        if (key := (str(run.config.data), run.config.augmentation)) not in known:
-            source = catalog.DATASETS[run.config.data.name].source(run.config)
-            waiting = not download and source.needs_download()
-            expected = DataFacts.expected(run.config) if waiting else None
-            known[key] = expected or DataFacts.of(run.config, load(run.config))
-        facts[run.name] = known[key]
-        build.total_steps(run.config, known[key])  # Refuses too few images now, not run by run.
-    return facts
-
-
-def _corruptions(runs: Sequence[Run]) -> dict[str, list[str]]:
-    sources = {run.name: source for run in runs if (source := build.corruptions(run.config))}
-    distinct = {(source.archive, source.folder): source for source in sources.values()}
-    found = {key: [kind for kind, _ in source.available()] for key, source in distinct.items()}
-    return {name: found[source.archive, source.folder] for name, source in sources.items()}
-
-
-def _unscored(
-    run: Run, facts: dict[str, DataFacts], corruptions: dict[str, list[str]]
-) -> list[str]:
-    metrics = run.open().metrics() or {}
-    current = metrics.get("step", 0) >= build.last_step(run.config, facts[run.name])
-    scored = metrics.get("corrupted", {}).get("sets", {}) if current else {}
-    return [kind for kind in corruptions.get(run.name, ()) if kind not in scored]
-
-
-def _state(run: Run, facts: dict[str, DataFacts]) -> str:
-    folder, data = run.open(), facts[run.name]
-    if (record := folder.read("run.json")) is None:
-        return "new"
-    same_data = data.train_digest in ("", record["data"]["train_digest"])
-    if identity.differences(run.config, folder) or not same_data:
-        return "holds another run" if folder.has_checkpoint() else "new"
-    if "diverged_at" in record:
-        return _DIVERGED
-    same_test = data.test_digest in ("", record["data"]["test_digest"])
-    if same_test and (folder.metrics() or {}).get("step", 0) >= build.last_step(run.config, data):
-        return _DONE
-    return f"at step {_reached(run):,}" if folder.has_checkpoint() else "new"
+def _corruption_types(source: Source) -> list[str]:
+    corruptions = source.corruptions()
+    return [kind for kind, _ in corruptions.available()] if corruptions else []
 
 
 def _reached(run: Run) -> int:
     """The step, as a mean over the run's networks."""
-    steps = [max(place.steps(), default=0) for _, place in parts(run.config, run.open())]
+    steps = [max(place.steps(), default=0) for place in run.spec.checkpoint_folders(run.folder)]
     return sum(steps) // len(steps)
-
-
-def _cause(run: Run) -> str:
-    if (failure := run.folder / FAILURE_FILE).exists():
-        return failure.read_text().partition("\n")[0]
-    return "it ended without a result: it was killed, or its folder cannot be written"

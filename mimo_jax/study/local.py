@@ -3,7 +3,6 @@
 import multiprocessing
 import multiprocessing.connection
 import os
-import signal
 import sys
 import threading
 from collections.abc import Sequence
@@ -12,10 +11,10 @@ from typing import Any, NamedTuple
 
 import jax
 
-from mimo_jax import console, cpu
 from mimo_jax.errors import Interrupted
-from mimo_jax.study import worker
-from mimo_jax.study.worker import Job
+from mimo_jax.io import console
+from mimo_jax.study import runner
+from mimo_jax.study.runner import Job
 
 
 class Slot(NamedTuple):
@@ -40,18 +39,18 @@ def slots(platform: str, devices: int, runs_per_device: int) -> list[Slot]:
 
 
 def run(jobs: Sequence[Job], runs_per_device: int) -> None:
+    """Waits for the jobs. If this is interrupted, those that are running save and stop."""
     # Forks of a server that has imported everything, but touched no device, start in an instant.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "sklearn.datasets"])
     with ProcessPoolExecutor(1, context) as probe:
         free = slots(*probe.submit(_devices).result(), runs_per_device)
     waiting, running = list(jobs), dict[Any, tuple[Any, Slot]]()
-    previous = signal.signal(signal.SIGTERM, _interrupt), signal.signal(signal.SIGINT, _interrupt)
     try:
         while waiting or running:
             while waiting and free:
                 job, slot = waiting.pop(0), free.pop(0)
-                console.say(f"[{len(jobs) - len(waiting)}/{len(jobs)}] {job.run.name}")
+                console.say(f"[{len(jobs) - len(waiting)}/{len(jobs)}] {job.name}")
                 process = context.Process(target=_work, args=(job, slot, runs_per_device > 1))
                 process.start()
                 running[process.sentinel] = process, slot
@@ -64,12 +63,6 @@ def run(jobs: Sequence[Job], runs_per_device: int) -> None:
             process.terminate()  # It saves, then exits.
         for process, _ in running.values():
             process.join()
-        signal.signal(signal.SIGTERM, previous[0])
-        signal.signal(signal.SIGINT, previous[1])
-
-
-def _interrupt(number: int, _frame: object) -> None:
-    raise Interrupted("The study is stopped. The same command resumes it.", number)
 
 
 def _devices() -> tuple[str, int]:
@@ -78,7 +71,7 @@ def _devices() -> tuple[str, int]:
 
 
 def _work(job: Job, slot: Slot, sharing: bool) -> None:
-    cpu.keep_freed_memory()
+    job.prepare_process()
     if slot.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpu
     if slot.cores is not None:
@@ -87,7 +80,7 @@ def _work(job: Job, slot: Slot, sharing: bool) -> None:
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        worker.work(job)
+        runner.work(job)
     except (Interrupted, KeyboardInterrupt):
         sys.exit(1)
 

@@ -1,5 +1,7 @@
 """Published figures for the full recipes. They come from two code bases, not from the paper."""
 
+# What the paper's Tables 1 to 5 are of.
+PAPER_SETS = ("cifar10", "cifar100", "tiny_imagenet", "cifar10_c", "cifar100_c")
 MIXMO_SOURCE = (
     "MixMo: accuracy from the README of alexrame/mixmo-pytorch (Ramé et al., 2021), for single "
     "checkpoints, each the best epoch on the test set. Ours is the last epoch."
@@ -29,9 +31,9 @@ _BASELINES = {  # CIFAR-10, its corruptions, CIFAR-100, its corruptions
 
 
 def figures(dataset: str, method: str, augmentation: str) -> str:
-    clean = ("cifar10", "cifar100", "tiny_imagenet")
+    """What each source gives for a cell, or nothing."""
     cifar = ("cifar10", "cifar10_c", "cifar100", "cifar100_c")
-    mixmo = dict(zip(clean, _MIXMO.get((method, augmentation), ()), strict=False))
+    mixmo = dict(zip(PAPER_SETS, _MIXMO.get((method, augmentation), ()), strict=False))
     baselines = dict(zip(cifar, _BASELINES.get(method, ()), strict=False))
     found = [f"MixMo {mixmo[dataset]}"] if dataset in mixmo else []
     if dataset in baselines and augmentation == "none":

@@ -10,18 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mimo_jax import catalog, files, tables
-from mimo_jax.config import cell, resolve
-from mimo_jax.config.fields import recipe
+from mimo_jax.config.augmentations import NO_AUGMENTATION
+from mimo_jax.config.registry import AUGMENTATIONS, DATASETS, METHODS
+from mimo_jax.config.resolution import resolved_values
+from mimo_jax.config.schema import Schema, flatten, recipe
 from mimo_jax.errors import UsageError
+from mimo_jax.evaluation import sets
+from mimo_jax.io import files, tables
+from mimo_jax.metrics.summary import FORMER_CHANCE_ECE
 from mimo_jax.store.folder import RunFolder, StudyFolder
+from mimo_jax.store.status import ACCEPT_HINT
+from mimo_jax.study import treatments
 
 METRICS = ("accuracy", "nll", "ece")
 EXTRA_SCORES = (
     "count",
     "gap",
     "brier",
-    "calibrated_ece",
+    "chance_ece",
     "mean_logits_ece",
     "scaled_ece",
     "standard_ece",
@@ -32,16 +38,14 @@ EXTRA_SCORES = (
     "predict_flop",
 )
 _KEYS = ("dataset", "method", "augmentation", "seed")
-_LABELS = ("variant", "status", "reduced", "partial", "recipe")
-_TABLES: dict[str, Mapping[str, Any]] = {
-    "dataset": catalog.DATASETS,
-    "method": catalog.METHODS,
-    "augmentation": catalog.AUGMENTATIONS,
-}
+_PLACE_FIELDS = ("data.name", "method", "augmentation", "seed")
+_LABELS = ("variant", "status", "reduced", "partial", "recipe", "plugins")
 FULL_RECIPE = "no"  # What `reduced` says of a run of the full recipe; empty means unknown.
 
 
 class Cell(NamedTuple):
+    """The runs that differ only in their seed, on one set of images."""
+
     dataset: str
     method: str
     augmentation: str
@@ -52,21 +56,20 @@ class Cell(NamedTuple):
 
 
 class Result(NamedTuple):
+    """One run's scores on one set of images."""
+
     cell: Cell
     seed: str
     scores: Mapping[str, float]  # Empty if the run has none; `status` then says why.
     status: str = "done"
     reduced: str = ""
     partial: str = ""
-    recipe: str = ""  # A digest of all that must match for runs to be pooled or paired.
+    recipe: str = ""  # A digest of what must match to pair runs; after a dash, also to pool them.
+    plugins: str = ""  # As in `method=stripes@DIGEST`, between bars.
     summary: Mapping[str, Any] | None = None  # From a run folder: its bins and its sets too.
 
 
-def is_corrupted(dataset: str) -> bool:
-    return dataset.endswith("_c")
-
-
-def join(sources: Sequence[Path]) -> list[Result]:
+def join(sources: Sequence[Path], accept_plugin_edit: bool = False) -> list[Result]:
     """A run that several sources hold counts once. Different recipes are never pooled."""
     joined: dict[tuple[Cell, str], Result] = {}
     for source in sources:
@@ -80,12 +83,15 @@ def join(sources: Sequence[Path]) -> list[Result]:
             joined[result.cell, result.seed] = max(earlier, result, key=_completeness)
     first: dict[Cell, Result] = {}
     for result in (result for result in joined.values() if result.scores and result.recipe):
+        _check_same_recipe(first.setdefault(result.cell, result), result)
         _check_same_recipe(first.setdefault(result.cell._replace(augmentation=""), result), result)
+    if not accept_plugin_edit:
+        _check_same_plugins([result for result in joined.values() if result.scores])
     return list(joined.values())
 
 
 def write_csv(path: Path, results: Sequence[Result]) -> None:
-    rows: list[list[Any]] = [[*_KEYS, *METRICS, *EXTRA_SCORES, *_LABELS]]
+    rows: list[list[Any]] = [[*_KEYS, *METRICS, *map(_column, EXTRA_SCORES), *_LABELS]]
     for result in (result for result in results if result.status != "not run"):
         rows.append(
             [
@@ -100,12 +106,20 @@ def write_csv(path: Path, results: Sequence[Result]) -> None:
     files.write_text(path, tables.to_csv(rows))
 
 
+def _column(score: str) -> str:
+    """A score's name in a CSV, and in the metrics of every release."""
+    return FORMER_CHANCE_ECE if score == "chance_ece" else score
+
+
 def _completeness(result: Result) -> tuple[bool, ...]:
     return bool(result.scores), result.summary is not None, result.status != "not run"
 
 
 def _check_same_recipe(one: Result, other: Result) -> None:
-    if one.recipe and other.recipe and (one.recipe, one.partial) != (other.recipe, other.partial):
+    ours, theirs = (
+        r.recipe if one.cell == other.cell else r.recipe.partition("-")[0] for r in (one, other)
+    )
+    if ours and theirs and (ours, one.partial) != (theirs, other.partial):
         described = (
             f"{r.cell} seed {r.seed} (reduced: {r.reduced}; {r.partial or 'recipe ' + r.recipe})"
             for r in (one, other)
@@ -114,6 +128,18 @@ def _check_same_recipe(one: Result, other: Result) -> None:
             "These runs differ in recipe, data or corruption types, so they cannot be pooled or "
             "paired:\n  {}\n  {}\nFinish them alike, or report them apart.".format(*described)
         )
+
+
+def _check_same_plugins(results: Sequence[Result]) -> None:
+    first: dict[str, tuple[str, Result]] = {}
+    for result in results:
+        for name, _, digest in (used.rpartition("@") for used in result.plugins.split("|")):
+            known, one = first.setdefault(name, (digest, result))
+            if known != digest:
+                raise UsageError(
+                    f"The plug-in for {name} was edited between {one.cell} seed {one.seed} and "
+                    f"{result.cell} seed {result.seed}, so they cannot be pooled. {ACCEPT_HINT}"
+                )
 
 
 def _check_same_scores(one: Result, other: Result) -> None:
@@ -134,16 +160,16 @@ def _from_folder(path: Path) -> Iterator[Result]:
         elif not (record and metrics):
             yield Result(place, seed, {}, "not run")
         else:
-            labels = _labels(folder, record["data"], metrics)
-            extra = metrics["cost"] | {
-                "scaled_ece": metrics.get("temperature_scaled", {}).get("ece")
-            }
-            yield _scored(place, seed, metrics["test"], extra)._replace(**labels)
-            if summary := metrics.get("corrupted"):
-                kinds = ", ".join(sorted(summary["sets"]))
-                extra = metrics["cost"] | {"standard_ece": (summary["standard"] or {}).get("ece")}
-                result = _scored(place._replace(dataset=f"{place.dataset}_c"), seed, summary, extra)
-                yield result._replace(**labels, partial=f"only {kinds}" * summary["partial"])
+            labels = _labels(folder, place, record, metrics)
+            for images in (images for images in sets.EVAL_SETS if images.key in metrics):
+                found = place._replace(dataset=place.dataset + images.name_suffix)
+                result = _scored(
+                    found,
+                    seed,
+                    metrics[images.key],
+                    images.further_scores(metrics) | metrics["cost"],
+                )
+                yield result._replace(**labels, partial=images.shortfall(metrics))
 
 
 def _scored(place: Cell, seed: str, summary: Mapping[str, Any], extra: dict[str, Any]) -> Result:
@@ -152,32 +178,53 @@ def _scored(place: Cell, seed: str, summary: Mapping[str, Any], extra: dict[str,
     found = {**summary, **extra, **summary.get("diversity", {})}
     found["mean_logits_ece"] = summary["mean_logits"]["ece"]
     found["member_gap"] = float(np.mean([member["gap"] for member in summary["members"]]))
-    names = [name for name in (*METRICS, *EXTRA_SCORES) if found.get(name) is not None]
-    return Result(place, seed, {name: found[name] for name in names}, summary=summary)
+    names = [name for name in (*METRICS, *EXTRA_SCORES) if found.get(_column(name)) is not None]
+    return Result(place, seed, {name: found[_column(name)] for name in names}, summary=summary)
 
 
 def _labels(
-    folder: RunFolder, data: Mapping[str, Any], metrics: Mapping[str, Any]
+    folder: RunFolder, place: Cell, record: Mapping[str, Any], metrics: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Reads the stored config as it is: resolving it could need code that is not here."""
-    fields = recipe(folder.config())
-    full = recipe(resolve(cell(fields["data.name"], fields["method"])))
-    del fields["seed"], fields["augmentation"]
-    changed = {field: value for field, value in fields.items() if full.get(field) != value}
-    reduced = [f"{field}={value}" for field, value in changed.items()]
-    reduced += ["data of another size"] * (not data["official"])
-    reduced += [f"stopped at step {metrics['step']}"] * (metrics["step"] < metrics["total_steps"])
+    """The same whether or not the run's plug-ins are loaded."""
+    fields, data = recipe(folder.config()), record["data"]
+    defaults = record.get("plugin_defaults", {})  # By the field that chooses the plug-in.
     # Only what differs from the defaults counts, so that a release's new fields change no digest.
+    full = _defaults(fields["data.name"], fields["method"])
+    full |= {
+        field: value for of_one in defaults.values() for field, value in flatten(of_one).items()
+    }
+    changed = {k: v for k, v in fields.items() if full.get(k) != v and k not in _PLACE_FIELDS}
+    own = list(defaults.get("augmentation", ()))  # The plain cell beside this one lacks these.
+    if treatments.has_smoothing(place.augmentation):
+        own.append(treatments.SMOOTHING)
+    treatment = [(field, changed.pop(field)) for field in sorted(own) if field in changed]
+    reduced = [f"{field}={value}" for field, value in changed.items()]
+    if not data["official"]:
+        reduced.append("data of another size")
+    if progress := metrics["step"] if metrics["step"] < metrics["total_steps"] else None:
+        reduced.append(f"stopped at step {progress}")
     facts = (sorted(changed.items()), data["train_digest"], data["test_digest"])
-    progress = metrics["step"] if metrics["step"] < metrics["total_steps"] else None
-    digest = hashlib.sha256(repr((facts, progress)).encode()).hexdigest()
-    return {"reduced": ", ".join(reduced) or FULL_RECIPE, "recipe": f"r{digest[:11]}"}
+    digest = f"r{_digest((facts, progress))}" + (f"-{_digest(treatment)}" if treatment else "")
+    plugins = "|".join(f"{name}@{source}" for name, source in record.get("plugins", {}).items())
+    return {"reduced": ", ".join(reduced) or FULL_RECIPE, "recipe": digest, "plugins": plugins}
+
+
+def _defaults(dataset: str, method: str) -> dict[str, Any]:
+    """A plug-in may not be at hand, so a folder and MIMO always stand in for one."""
+    dataset = "folder" if DATASETS.is_plugin(dataset) else dataset
+    method = "mimo" if METHODS.is_plugin(method) else method
+    full = resolved_values({"data.name": dataset, "method": method})
+    return {field: full[field] for field in Schema(plugins=False)}
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:11]
 
 
 def _from_csv(path: Path) -> Iterator[Result]:
     table = tables.read(path, (*_KEYS, *METRICS))
-    present = [name for name in (*METRICS, *EXTRA_SCORES) if name in table.columns]
-    numbers = {name: table.numbers(name, blanks=True) for name in present}
+    present = [name for name in (*METRICS, *EXTRA_SCORES) if _column(name) in table.columns]
+    numbers = {name: table.numbers(_column(name), blanks=True) for name in present}
     texts = {name: table.texts(name) for name in (*_KEYS, *_LABELS) if name in table.columns}
     spellings: dict[tuple[str, str], str] = {}
     for row in range(len(table.rows)):
@@ -197,7 +244,16 @@ def _from_csv(path: Path) -> Iterator[Result]:
             scores, status = {}, text["status"] or "no scores"
         seed = re.sub(r"^0*(\d+)[.,]?0*$", r"\1", text["seed"])
         place = Cell(names[0], names[1], names[2], text["variant"])
-        yield Result(place, seed, scores, status, text["reduced"], text["partial"], text["recipe"])
+        yield Result(
+            place,
+            seed,
+            scores,
+            status,
+            text["reduced"],
+            text["partial"],
+            text["recipe"],
+            text["plugins"],
+        )
 
 
 def _impossible(scores: Mapping[str, float]) -> str | None:
@@ -221,13 +277,12 @@ def _known_name(column: str, text: str) -> str:
 
     aliases = {
         "dataset": {
-            f"{name}{end}": f"{name}_c" for name in catalog.DATASETS for end in ("c", "corrupted")
+            dataset + images.adjective: name for name, (dataset, images) in sets.names().items()
         },
         "method": {"basemodel": "base", "baseline": "base"},
-        "augmentation": dict.fromkeys(
-            ("", "no", "noaugmentation", "–", "—"), catalog.NO_AUGMENTATION
-        ),
+        "augmentation": dict.fromkeys(("", "no", "noaugmentation", "–", "—"), NO_AUGMENTATION),
     }[column]
     known = {squeezed(alias): name for alias, name in aliases.items()}
-    known |= {squeezed(name): name for name in _TABLES[column]}
+    names: Any = {"dataset": sets.names(), "method": METHODS, "augmentation": AUGMENTATIONS}[column]
+    known |= {squeezed(name): name for name in names}
     return known.get(squeezed(text), text)

@@ -13,10 +13,10 @@ from typing import Any
 
 import submitit
 
-from mimo_jax import console, files
 from mimo_jax.errors import Interrupted, MimoError, UsageError
-from mimo_jax.study import worker
-from mimo_jax.study.worker import Job
+from mimo_jax.io import console, files
+from mimo_jax.study import runner
+from mimo_jax.study.runner import Job
 
 _POLL_SECONDS = 10
 _DEFAULT_MINUTES = 240  # submitit cannot requeue without one. The user's --time replaces it.
@@ -27,8 +27,9 @@ class _Task(submitit.helpers.Checkpointable):
     """submitit requeues only a callable that has `checkpoint`. The run resumes by itself."""
 
     def __call__(self, job: Job) -> None:
+        job.prepare_process()
         try:
-            worker.work(job)
+            runner.work(job)
         except Interrupted as stop:
             if stop.signal_number == signal.SIGUSR2:
                 signal.raise_signal(signal.SIGUSR2)  # Saved, so submitit's handler may requeue.
@@ -57,7 +58,7 @@ def run(jobs: Sequence[Job], folder: Path, parameters: dict[str, Any]) -> None:
     ledger = folder / "jobs.json"
     ids = json.loads(ledger.read_text()) if ledger.exists() else {}
     queued = _queued()
-    if new := [job for job in jobs if queued is not None and ids.get(job.run.name) not in queued]:
+    if new := [job for job in jobs if queued is not None and ids.get(job.name) not in queued]:
         executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
         executor.update_parameters(
             job_name="mimo_jax", time=_DEFAULT_MINUTES, additional_parameters=parameters
@@ -66,12 +67,12 @@ def run(jobs: Sequence[Job], folder: Path, parameters: dict[str, Any]) -> None:
             submitted = executor.map_array(_Task(), new)
         except submitit.core.utils.FailedJobError as error:
             raise UsageError(f"Slurm refused the jobs: {error}") from error
-        ids |= {job.run.name: task.job_id for job, task in zip(new, submitted, strict=True)}
+        ids |= {job.name: task.job_id for job, task in zip(new, submitted, strict=True)}
         files.write_json(ledger, ids)
     elif queued is None:
         raise MimoError("squeue does not answer. Try again when Slurm is back.")
     console.say(f"Slurm's logs are in {folder}. The jobs go on if you stop this command.")
-    ours = {ids[job.run.name] for job in jobs}
+    ours = {ids[job.name] for job in jobs}
     with console.progress("Slurm", len(ours), "run") as bar:
         while bar.n < len(ours):
             time.sleep(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Prints what `test_spread.py` checks. JAX fixes its devices at start, hence a process apart."""
+"""Prints what `test_sharding.py` checks. JAX fixes its devices at start, hence a process apart."""
 
 import dataclasses
 import json
@@ -9,30 +9,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mimo_jax.config import files, resolve
+from mimo_jax.cli import process
 from mimo_jax.core.batch import Feed, epoch_order
-from mimo_jax.core.spread import PmapSpread, Spread
-from mimo_jax.core.step import Tally
-from mimo_jax.run import build, runtime
-from tests.support import TINY
+from mimo_jax.core.draws import root_key
+from mimo_jax.core.sharding import PmapSharding, Sharding
+from mimo_jax.core.step import TrainMetrics
+from tests.support import spec_of
 
-runtime.configure()
-overrides = dict(flag.removeprefix("--config.").split("=") for flag in TINY[1:])
-config = resolve(files.overridden(files.load("digits_cut_mixmo_cutmix"), overrides))
-dataset, key = build.dataset(config), build.root_key(0)
-data = build.DataFacts.of(config, dataset)
-learner = build.learner(config, data)
+process.configure()
+spec = spec_of("digits_cut_mixmo_cutmix", train__epochs=2, data__train_limit=320)
+(dataset, data), key = spec.load_data(), root_key(0)
+learner = spec.learner(data)
 feed = Feed(key, *dataset.train, epoch_order(key, 0, 320))
 start = jax.device_get(jax.jit(learner.init, static_argnums=1)(key, data.shape))
 
 
-def train(spread, steps):
-    step = dataclasses.replace(learner, spread=spread).compiled_step()
-    state, empty, placed = spread.replicate((start, jax.device_get(Tally.empty()), feed))
+def train(sharding, steps):
+    step = dataclasses.replace(learner, sharding=sharding).compiled_step()
+    state, empty, placed = sharding.replicate((start, jax.device_get(TrainMetrics.empty()), feed))
     losses = []
     for _ in range(steps):
-        state, tally = step(state, empty, placed)
-        losses.append(float(tally.loss.total))
+        state, totals = step(state, empty, placed)
+        losses.append(float(totals.loss.total))
     return state, losses, lambda: step.lower(state, empty, placed).compile().as_text()
 
 
@@ -40,22 +38,26 @@ def flat(state):
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(state.weights)])
 
 
-def batch(spread):
-    build_batch = spread.compile(lambda feed: learner.batching(feed, 3, (), spread.split_rows)[:3])
-    return jax.device_get(build_batch(spread.replicate(feed)))
+def batch(sharding):
+    build_batch = sharding.compile(
+        lambda feed: learner.batching(feed, 3, (), sharding.split_rows)[:3]
+    )
+    return jax.device_get(build_batch(sharding.replicate(feed)))
 
 
-def batch_statistics(spread):
+def batch_statistics(sharding):
     norm, values = nn.BatchNorm(False, momentum=0.0), jnp.array([[0.0], [0.0], [2.0], [2.0]])
     variables = norm.init(key, values)
-    apply = spread.compile(lambda x: norm.apply(variables, spread.split_rows(x), mutable=True)[1])
+    apply = sharding.compile(
+        lambda x: norm.apply(variables, sharding.split_rows(x), mutable=True)[1]
+    )
     return [float(apply(values)["batch_stats"][name][0]) for name in ("mean", "var")]
 
 
-one, eight = Spread(jax.devices()[:1]), Spread(jax.devices())
+one, eight = Sharding(jax.devices()[:1]), Sharding(jax.devices())
 alone, _, _ = train(one, 1)
 shared, _, program = train(eight, 1)
-mapped, losses, _ = train(PmapSpread(jax.devices()), 38)
+mapped, losses, _ = train(PmapSharding(jax.devices()), 38)
 text = program()
 copies = [shard.data for shard in jax.tree.leaves(mapped.batch_stats)[-1].addressable_shards]
 found = {
@@ -66,7 +68,7 @@ found = {
     ),
     "feature_map_rows": sorted(set(re.findall(r"f32\[(\d+),8,8,16\]", text))),
     "gathered": re.findall(r"= (\S+) (?:all-gather|all-to-all|collective-permute)[\w-]*\(", text),
-    "batch_statistics": batch_statistics(Spread(jax.devices()[:2])),
+    "batch_statistics": batch_statistics(Sharding(jax.devices()[:2])),
     "pmap_losses": losses,
     "pmap_drift": float(np.ptp(jax.device_get(copies), axis=0).max()),
 }

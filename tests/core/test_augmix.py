@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 
 from mimo_jax.core import augmix, masks
 from mimo_jax.core.augment import Context, Example
-from mimo_jax.core.camixup import CAMixup
+from mimo_jax.core.camixup import MixByClass
 
 PIXELS = np.random.default_rng(0).normal(150, 40, (32, 24, 3)).clip(20, 250).astype(np.uint8)
 operate = jax.jit(augmix.operate)
@@ -49,7 +49,7 @@ def test_augmix_changes_pixels_within_their_range_and_keeps_the_label():
     np.testing.assert_array_equal(mixed.target, [[0, 1]] * 32)
 
 
-CAMIXUP = CAMixup(masks.blend, 1.0, 1.0, True)
+CAMIXUP = MixByClass(masks.blend, 1.0, 1.0, True)
 
 
 def test_camixup_turns_off_just_the_under_confident_classes():

@@ -3,10 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from mimo_jax.config.methods import CutMixMo
 from mimo_jax.core import masks
 from mimo_jax.core.augment import Context, Example, MixWithPartner, crop_and_flip, seen_share
 from mimo_jax.core.batch import Batching, Feed, epoch_order
-from mimo_jax.core.mixing import MixMo
 
 KEY = jax.random.key(0)
 MIXUP = MixWithPartner(masks.blend, 1.0, 0.5, True)
@@ -46,7 +46,7 @@ def test_mimo_with_mixup_softens_half_of_each_members_targets():
 
 @pytest.mark.parametrize(("rows", "stride"), [(1, 1), (3, 2), (5, 1)])
 def test_a_target_is_what_its_member_sees_for_any_batch_size(rows, stride):
-    mixing = MixMo(2.0, 0.5)
+    mixing = CutMixMo().masks_in_batch
     build = jax.jit(
         Batching(2, rows, 50, 9, stem_stride=stride, mixing=mixing, augmentation=CUTMIX)
     )

@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mimo_jax.config.methods import CutMixMo
+from mimo_jax.config.optimizers import SGD
+from mimo_jax.core.batch import Batch
 from mimo_jax.core.draws import dirichlet
 from mimo_jax.core.masks import box, box_at
-from mimo_jax.core.mixing import MixMo
-from mimo_jax.core.objective import loss_weights, member_losses, nesterov_sgd, stepwise_schedule
+from mimo_jax.core.mixing import box_fade
+from mimo_jax.core.objective import Loss, loss_weights, stepwise_schedule
 
 KEYS = jax.random.split(jax.random.key(0), 20_000)
 
@@ -49,7 +52,7 @@ def test_the_realised_share_of_a_box(alpha, mean, std):
 
 @pytest.mark.parametrize("members", [1, 2, 4])
 def test_member_masks_sum_to_one_and_half_of_the_batches_have_boxes(members):
-    draw = jax.jit(jax.vmap(lambda a, b: MixMo(2.0, 0.5)(a, b, 0.0, members, (16, 12))))
+    draw = jax.jit(jax.vmap(lambda a, b: CutMixMo().masks_in_batch(a, members, (16, 12), b, 0.0)))
     masks = np.asarray(draw(KEYS[:2000], KEYS[2000:4000]))
     np.testing.assert_allclose(masks.sum(axis=1), 1, atol=1e-6)
     assert masks.min() >= 0
@@ -59,7 +62,7 @@ def test_member_masks_sum_to_one_and_half_of_the_batches_have_boxes(members):
 
 
 def test_the_box_probability_falls_over_the_last_twelfth():
-    found = [MixMo(2.0, 0.5).box_probability_at(epoch / 300) for epoch in (1, 275, 288, 300)]
+    found = [0.5 * box_fade(epoch / 300) for epoch in (1, 275, 288, 300)]
     np.testing.assert_allclose(found, [0.5, 0.5, 0.24, 0], atol=1e-6)
 
 
@@ -71,8 +74,10 @@ def test_the_larger_share_gets_the_larger_weight():
 
 def test_a_members_loss_is_its_weighted_cross_entropy():
     masks = jnp.array([0.25, 0.75]).reshape(2, 1, 1, 1)
-    losses = member_losses(jnp.zeros((2, 1, 4)), jnp.full((2, 1, 4), 0.25), masks, 3.0)
-    np.testing.assert_allclose(losses, np.log(4) * np.array([0.818917, 1.181083]), atol=1e-5)
+    logits = jnp.log(jnp.array([[[0.5, 0.5]], [[0.2, 0.8]]]))
+    batch = Batch(jnp.zeros((2, 1, 1, 1, 1)), jnp.array([[[1.0, 0.0]]] * 2), masks, KEYS[:1])
+    expected = 0.818917 * np.log(2) + 1.181083 * np.log(5)
+    assert Loss(3.0)(logits, batch) == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_schedule_warms_up_for_an_epoch_and_then_decays():
@@ -82,6 +87,6 @@ def test_the_schedule_warms_up_for_an_epoch_and_then_decays():
 
 
 def test_weight_decay_joins_the_gradient_before_nesterov_momentum():
-    optimizer, weight = nesterov_sgd(lambda step: 0.1, 0.9, 0.5), jnp.array(2.0)
+    optimizer, weight = SGD(0.5, 0.9).build(lambda step: 0.1, None), jnp.array(2.0)
     update, _ = optimizer.update(jnp.array(3.0), optimizer.init(weight), weight)
     assert update == pytest.approx(-0.1 * (1 + 0.9) * (3 + 0.5 * 2))

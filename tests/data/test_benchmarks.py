@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mimo_jax.config.datasets import Cifar10, Digits
 from mimo_jax.data import archives, formats
+from mimo_jax.data.builders import BenchmarkBuilder
 from mimo_jax.data.corrupted import Corruptions
-from mimo_jax.data.sources import Digits, Published
 from mimo_jax.data.splits import Split, channel_statistics
 from mimo_jax.errors import UsageError
 from tests.support import cifar_records, write_cifar10, write_corrupted
@@ -28,7 +29,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def load(benchmark, place):
-    return Published(benchmark, str(place)).load()
+    return BenchmarkBuilder(benchmark, Path(place)).load()
 
 
 def pack(folder):
@@ -200,7 +201,8 @@ def test_a_failed_download_is_explained_caches_nothing_and_can_be_retried(
             url=f"http://127.0.0.1:{port}/cifar-10-binary.tar.gz",
             checksum=f"md5:{hashlib.md5(good).hexdigest()}",
         )
-        return Published(formats.CIFAR10._replace(archive=archive), None)
+        monkeypatch.setattr(Cifar10, "benchmark", formats.CIFAR10._replace(archive=archive))
+        return Cifar10()
 
     bodies = {"cut": good[:999], "page": b"<html>" * 340, "changed": good[:-1] + b"!"}
     server.body, server.status = bodies.get(fault, good), 404 if fault == "404" else 200

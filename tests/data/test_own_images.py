@@ -1,4 +1,5 @@
 import io
+import json
 import sys
 import unicodedata
 
@@ -9,6 +10,7 @@ from PIL import Image
 
 from mimo_jax.data import folder, images, own, tfds_catalog
 from mimo_jax.errors import UsageError
+from tests.support import ROOT, write_photos
 
 
 def write(root, *names, count=1):
@@ -63,7 +65,7 @@ def test_extensions_in_any_case(tmp_path, capsys):
     assert "such as notes.txt" in capsys.readouterr().err
 
 
-def test_litter_is_no_class_and_drawn_splits_never_change(tmp_path, capsys):
+def test_litter_is_no_class(tmp_path, capsys):
     write(
         tmp_path, "cat/{}.png", "dog/{}.png", "train/{}.png", ".ipynb_checkpoints/{}.png", count=10
     )
@@ -74,10 +76,14 @@ def test_litter_is_no_class_and_drawn_splits_never_change(tmp_path, capsys):
     dataset = folder.load(tmp_path, 8)
     assert dataset.classes == ("cat", "dog", "lonely", "train")
     assert np.bincount(dataset.train.labels).tolist() == [9, 9, 1, 9]
-    assert dataset.test.digest() == folder.load(tmp_path, 8).test.digest()
     own.describe(dataset)
     err = capsys.readouterr().err
     assert "empty has no images" in err and "no score, for: lonely" in err
+
+
+def test_a_folders_drawn_split_is_the_one_that_released_runs_have(tmp_path):
+    stored = json.loads((ROOT / "tests/formats/folder_format_1/run.json").read_text())["data"]
+    assert folder.load(write_photos(tmp_path), 8).test.digest() == stored["test_digest"]
 
 
 def test_every_split_has_the_training_numbering(tmp_path, capsys):

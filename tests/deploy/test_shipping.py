@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import mimo_jax
-from tests.support import ROOT, metrics
+from tests.support import ROOT, metrics, rows_of
 
 CLASSES = ("=red", "blå", "green")
 SMALL = {
@@ -71,7 +71,11 @@ def test_predict_python_and_the_export_agree_with_evaluate(cli, run, photos, tmp
         [float(row[4]) for row in rows], -(probs * np.log(probs)).sum(axis=1), atol=1e-5
     )
 
-    np.testing.assert_allclose(mimo_jax.load(alone).predict(paths).probs, probs, atol=1e-4)
+    found = mimo_jax.load(alone).predict(paths)
+    _, _, unpacked, _, _, _ = found  # As the first release allowed.
+    np.testing.assert_allclose(unpacked, probs, atol=1e-4)
+    evaluated = np.load(run / "predictions/test.npz")["member_logits"]
+    np.testing.assert_allclose(found.member_logits, evaluated, atol=1e-4)
 
     assert cli("export", f"--workdir={alone}", f"--output={tmp_path}/m.zip")[0] == 0
     command = [sys.executable, ROOT / "examples/use_export.py", tmp_path / "m.zip", *paths[:7]]
@@ -88,6 +92,22 @@ def test_predict_python_and_the_export_agree_with_evaluate(cli, run, photos, tmp
             "cuda",
             "tpu",
         )
+
+
+def test_per_class_sets_follow_each_classs_own_threshold(cli, run, photos, tmp_path):
+    copy, table = shutil.copytree(run, tmp_path / "run"), tmp_path / "p.csv"
+    stored = metrics(copy)
+    stored["calibration"] |= {"threshold": 1.0, "class_thresholds": [1.0, 1.0, 0.0]}
+    (copy / "metrics.json").write_text(json.dumps(stored))
+    assert (
+        cli(
+            "predict", f"--workdir={copy}", f"--output={table}", "--per_class", photos / "test/blå"
+        )[0]
+        == 0
+    )
+    assert {row["prediction_set"] for row in rows_of(table) if row["label"] == "blå"} == {
+        "blå|green"
+    }
 
 
 def test_predict_names_an_unreadable_file_and_keeps_the_rest(cli, run, photos, tmp_path):

@@ -1,12 +1,14 @@
+"""To renew: python -m experiments.speed.agreement tests/experiments/pytorch.npz"""
+
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from experiments.speed import agreement
-from experiments.speed.cases import Case
-
-pytest.importorskip("torch", reason="PyTorch is the optional `benchmark` extra")
 
 
-@pytest.mark.parametrize("case", [Case("wrn", 10, 1, 8), Case("preact_resnet", 10, 1, 4, "base")])
+@pytest.mark.parametrize("case", agreement.KEPT_CASES, ids=str)
 def test_pytorch_finds_the_same_loss_and_gradients(case):
-    errors = agreement.with_peer(case._replace(images=16))
+    errors = agreement.with_kept_peer(case, np.load(Path(__file__).with_name("pytorch.npz")))
     assert errors["loss"] < 1e-6 and errors["gradients"] < 1e-3

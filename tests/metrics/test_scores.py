@@ -8,9 +8,9 @@ from scipy import special, stats
 from sklearn import metrics as sklearn
 
 from mimo_jax import metrics
+from mimo_jax.core.predictor import Predictor
 from mimo_jax.metrics import conformal, summary, temperature
 from mimo_jax.metrics.calibration import Calibration
-from mimo_jax.run.predictor import Predictor
 
 
 def answers(confidence, correct):
@@ -114,7 +114,7 @@ def test_mismatched_shapes_are_refused():
 
 def test_the_ece_of_a_calibrated_model_is_the_binomials_mean_deviation():
     scores = summary.of_answers(np.full(400, 0.7), np.ones(400, bool))
-    assert scores["calibrated_ece"] == pytest.approx(np.sqrt(2 / np.pi * 0.21 / 400), rel=0.15)
+    assert scores["chance_ece"] == pytest.approx(np.sqrt(2 / np.pi * 0.21 / 400), rel=0.15)
 
 
 def test_the_temperature_of_least_nll():

@@ -1,17 +1,18 @@
 import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mimo_jax.config import cell, resolve
 from mimo_jax.nets import cpu_conv
-from mimo_jax.nets.batch_ensemble import BatchEnsemble
-from mimo_jax.nets.mc_dropout import MCDropout
+from mimo_jax.nets.batch_ensemble import BatchEnsembleNetwork
+from mimo_jax.nets.cost import cost_of
+from mimo_jax.nets.mc_dropout import DropoutNetwork
 from mimo_jax.nets.network import Network
-from mimo_jax.nets.trunks import PreActResNet, WideResNet
-from mimo_jax.run import build, cost
+from mimo_jax.nets.trunks import PreActResNet, Trunk, WideResNet
+from tests.support import spec_of
 
 IMAGES = jnp.asarray(np.random.default_rng(0).integers(0, 256, (3, 8, 8, 1), np.uint8))
 
@@ -25,7 +26,7 @@ def random_weights(network):
             return jnp.float32(random.uniform(0.5, 1.5, leaf.shape))
         return jnp.float32(random.normal(0, 0.15, leaf.shape))
 
-    return jax.tree.map_with_path(draw, cost.weight_shapes(network, (8, 8, 1)))
+    return jax.tree.map_with_path(draw, network.weight_shapes((8, 8, 1)))
 
 
 def predictor(network):
@@ -44,11 +45,36 @@ def predictor(network):
     ],
 )
 def test_parameter_counts(dataset, method, parameters):
-    config = resolve(cell(dataset, method))
-    price = cost.of(config, build.DataFacts.expected(config))
+    spec = spec_of(f"{dataset}_{method}")
+    price = spec.cost(spec.expected_data())
     assert price.parameters == parameters
     if dataset == "cifar10":
         assert price.predict_flop / 2 == pytest.approx(5.24e9, rel=1e-3)
+
+
+class Transformer(Trunk):
+    @nn.compact
+    def __call__(self, x):
+        x = x.reshape(len(x), -1, x.shape[-1])
+        for _ in range(self.depth):
+            x = x + nn.MultiHeadDotProductAttention(num_heads=2)(x)
+        return x.mean(axis=1)
+
+
+@pytest.mark.parametrize("depth", [1, 12])
+def test_the_operations_of_any_layer_are_counted(depth):
+    tokens, width = 64, 16
+    stem_and_head = tokens * 9 * width + width * 10
+    layer = 4 * tokens * width**2 + 2 * tokens**2 * width
+    price = cost_of(Network(Transformer(depth, 1), 1, 10), (8, 8, 1), rows=5, copies=1)
+    assert price.predict_flop == 2 * (stem_and_head + depth * layer)
+    assert price.train_flop == 3 * 5 * price.predict_flop
+
+
+def test_dropout_pays_for_its_passes_in_prediction_alone():
+    plain = cost_of(Network(WideResNet(10, 1), 1, 10), (8, 8, 1), rows=5, copies=1)
+    passes = cost_of(DropoutNetwork(WideResNet(10, 1), 30, 10), (8, 8, 1), rows=5, copies=1)
+    assert (passes.predict_flop, passes.train_flop) == (30 * plain.predict_flop, plain.train_flop)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +93,7 @@ def test_parameter_counts(dataset, method, parameters):
 )
 @pytest.mark.parametrize("cores", [1, 2])
 def test_the_cpu_kernel_is_the_plain_convolution(monkeypatch, cores, shape, size, outputs, stride):
-    monkeypatch.setattr("mimo_jax.cpu.cores", lambda: cores)
+    monkeypatch.setattr("mimo_jax.io.machine.cores", lambda: cores)
     random = np.random.default_rng(0)
     x, kernel = (
         jnp.float32(random.normal(size=s)) for s in (shape, (size, size, shape[3], outputs))
@@ -90,7 +116,7 @@ def test_a_strided_convolution_pads_the_top_and_the_left():
 
 
 def test_members_share_the_trunk():
-    network = Network(WideResNet, 10, 1, 2, 10)
+    network = Network(WideResNet(10, 1), 2, 10)
     weights, masks = random_weights(network), jnp.full((2, 1, 1, 1), 0.5)
 
     def first_head(pixels):
@@ -101,7 +127,7 @@ def test_members_share_the_trunk():
 
 @pytest.mark.parametrize("trunk", [WideResNet, PreActResNet])
 def test_a_batch_ensemble_member_is_a_plain_network_with_scaled_weights(trunk):
-    ensemble, plain = BatchEnsemble(trunk, 10, 1, 2, 10), Network(trunk, 10, 1, 1, 10)
+    ensemble, plain = BatchEnsembleNetwork(trunk(10, 1), 2, 10), Network(trunk(10, 1), 1, 10)
     weights, predict = random_weights(ensemble), predictor(plain)
     params, logits = weights["params"], predictor(ensemble)(weights, IMAGES)
     for member in range(2):
@@ -125,7 +151,7 @@ def test_a_batch_ensemble_member_is_a_plain_network_with_scaled_weights(trunk):
 
 
 def test_dropout_passes_differ_and_ignore_the_rest_of_the_batch():
-    network = MCDropout(WideResNet, 10, 1, 3, 10)
+    network = DropoutNetwork(WideResNet(10, 1), 3, 10)
     weights, predict = random_weights(network), predictor(network)
     logits = predict(weights, IMAGES)
     assert min(np.abs(logits[i] - logits[i - 1]).max() for i in range(3)) > 1e-3
@@ -134,7 +160,7 @@ def test_dropout_passes_differ_and_ignore_the_rest_of_the_batch():
 
 
 def test_dropout_in_training_has_a_mask_for_each_row_and_layer():
-    drop = MCDropout(WideResNet, 10, 1, 3, 10).dropout(jax.random.split(jax.random.key(0), 2))
+    drop = DropoutNetwork(WideResNet(10, 1), 3, 10).dropout(jax.random.split(jax.random.key(0), 2))
     first, second = (drop(jnp.ones((2, 5000))) for _ in range(2))
     np.testing.assert_allclose([(first == 0).mean(), first.mean()], [0.1, 1], atol=0.015)
     assert (first[0] != first[1]).any() and (first != second).any()

@@ -1,13 +1,23 @@
-import csv
 import os
 import signal
 
 import pytest
 
 from mimo_jax.config import files
+from mimo_jax.config.studies import StudySpec
 from mimo_jax.errors import UsageError
 from mimo_jax.study import local, plan, slurm
-from tests.support import ROOT, TINY, finish, metrics, start, steps, wait_until
+from tests.support import (
+    ROOT,
+    SMALL_TRUNK,
+    TINY,
+    finish,
+    metrics,
+    rows_of,
+    start,
+    steps,
+    wait_until,
+)
 
 SMALL = (
     "study",
@@ -20,17 +30,15 @@ SMALL = (
 
 
 def planned(name, tmp_path, **overrides):
-    return plan.make(plan.overridden(files.load(name), overrides), tmp_path).runs
+    return plan.runs(StudySpec.read(files.load(name), overrides), tmp_path)
 
 
 def test_the_shipped_studies(tmp_path):
     runs = planned("paper", tmp_path)
-    assert [run.config.seed for run in runs] == [0] * 36 + [1] * 36 + [2] * 36
-    assert {run.config.model.name for run in plan.select(runs, "tiny_imagenet")} == {
-        "preact_resnet"
-    }
+    assert [run.spec.seed for run in runs] == [0] * 36 + [1] * 36 + [2] * 36
+    assert {run.spec.model.name for run in plan.select(runs, "tiny_imagenet")} == {"preact_resnet"}
     assert [len(plan.select(runs, only)) for only in ("cifar10", "*_mixup/seed0,seed1")] == [36, 48]
-    assert {run.config.train.batch_repetition for run in planned("equal_steps", tmp_path)} == {4}
+    assert {run.spec.train.batch_repetition for run in planned("equal_steps", tmp_path)} == {4}
     sizes = {
         name: len(planned(name, tmp_path)) for name in ("digits", "cifar10_small", "dispute_digits")
     }
@@ -47,8 +55,7 @@ def test_any_field_can_be_a_factor(tmp_path):
         "seeds": "7",
     }
     found = [
-        (run.name, run.config.train.learning_rate)
-        for run in planned("digits", tmp_path, **overrides)
+        (run.name, run.spec.train.learning_rate) for run in planned("digits", tmp_path, **overrides)
     ]
     assert found == [
         ("digits_mimo_train.batch_size=32/seed7", 0.025),
@@ -84,7 +91,7 @@ def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, unbroken, tmp_pat
 
     blocked.unlink()
     assert "1 of 2 runs to do" in finish(start(*flags, "--config.seeds=1,0"))[1]
-    rows = list(csv.DictReader((tmp_path / "results.csv").read_text().splitlines()))
+    rows = rows_of(tmp_path / "results.csv")
     assert list(rows[0])[:7] == [
         "dataset",
         "method",
@@ -130,7 +137,10 @@ def test_slurm_gets_one_array_with_the_users_options_and_no_job_twice(tmp_path, 
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(slurm, "_POLL_SECONDS", 0)
-    jobs = [slurm.Job(run, ()) for run in planned("digits", tmp_path)[:2]]
+    jobs = [
+        slurm.Job(run.name, run.spec.values, run.folder.path, (), (), print)
+        for run in planned("digits", tmp_path)[:2]
+    ]
     options = slurm.options("--partition=gpu --cpus-per-task=4 --exclusive --time=1:30:00")
     slurm.run(jobs, tmp_path / "slurm", options)
     script = (tmp_path / "script").read_text()
@@ -143,3 +153,16 @@ def test_slurm_gets_one_array_with_the_users_options_and_no_job_twice(tmp_path, 
     monkeypatch.setattr(slurm, "_queued", lambda: next(queue))
     slurm.run(jobs, tmp_path / "slurm", options)
     assert not (tmp_path / "script").exists()
+
+
+def test_label_smoothing_as_a_factor_is_compared_with_the_plain_cell(cli, jobs_here, tmp_path):
+    cells = "method=mimo", "augmentation=none", "seeds=0", "factors.train.label_smoothing=0,0.5"
+    flags = *SMALL, *SMALL_TRUNK, *(f"--config.{c}" for c in cells), f"--workdir={tmp_path}"
+    assert "MIMO + Smoothing 0.5" in cli(*flags)[1]
+    plain, smoothed = (
+        metrics(tmp_path / name / "seed0")["test"]
+        for name in ("digits_mimo", "digits_mimo_smoothing=0.5")
+    )
+    (verdict,) = rows_of(tmp_path / "report/verdicts.csv")
+    assert float(verdict["ece_difference"]) == pytest.approx(smoothed["ece"] - plain["ece"])
+    assert smoothed["ece"] != plain["ece"]

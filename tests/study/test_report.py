@@ -1,9 +1,14 @@
+import base64
 import csv
 import itertools
+import re
 
 import pytest
 
-from mimo_jax import catalog, plots
+from mimo_jax.config.registry import AUGMENTATIONS, METHODS
+from mimo_jax.evaluation.sets import CLEAN as CLEAN_IMAGES
+from mimo_jax.evaluation.sets import CORRUPTED
+from mimo_jax.io import plots
 from mimo_jax.study import claims, results
 from mimo_jax.study.analysis import Study
 from mimo_jax.study.report import figures, latex, sections
@@ -48,9 +53,14 @@ def test_a_report_from_a_csv_keeps_names_as_text(cli, tmp_path):
     assert (float(first["high"]), first["verdict"]) == (pytest.approx(0.00737, abs=5e-6), "no_harm")
     assert second["method"] == f"'{name}"
     html = (tmp_path / "report.html").read_text()
-    assert "=&lt;b&gt;&amp;" in html and "<b>" not in html and "http" not in html.split("base64")[0]
+    assert "=&lt;b&gt;&amp;" in html and "<b>" not in html
     assert r"=\textless{}b\textgreater{}\&\_\$x" in (tmp_path / "tables/table1.tex").read_text()
     assert (tmp_path / "figures/figure4.pdf").read_bytes().startswith(b"%PDF")
+    shown = re.findall(r'<img [^>]*src="data:image/png;base64,([^"]*)"', html)
+    saved = [path.read_bytes() for path in (tmp_path / "figures").glob("*.png")]
+    assert sorted(map(base64.b64decode, shown)) == sorted(saved) and len(saved) == 2
+    assert len(re.findall(r"(?:src|href)=", html)) == len(shown)  # No link leaves the page.
+    assert out.endswith(f"Report: {tmp_path}/report.html\n")
     assert results.join([tmp_path / "joined.csv"]) == results.join([source])
 
 
@@ -121,8 +131,8 @@ def test_the_headline_needs_every_ensemble_cell_and_keeps_corrupted_images_apart
     study = factorial(
         lambda cell: 0.2 if cell in (harmed, Cell("cifar10", "base", "mixup")) else both_help(cell)
     )
-    assert "does not harm" in study.headline(corrupted=False)
-    corrupted = study.headline(corrupted=True)
+    assert "does not harm" in study.headline(CLEAN_IMAGES)
+    corrupted = study.headline(CORRUPTED)
     assert "does not harm" not in corrupted and "11 × helps, 1 × harms" in corrupted
     assert "MIMO + MixUp on CIFAR-10-C" in corrupted
     assert study.interaction(harmed, "ece").mean == pytest.approx((0.2 - 0.07) + 0.02, abs=1e-3)
@@ -149,7 +159,7 @@ def test_published_figures_stand_only_beside_the_full_recipe(reduced, shown):
 def every_method():
     scores = {"accuracy": 0.9, "nll": 0.3, "ece": 0.05, "train_flop": 1e9, "predict_flop": 1e6}
     scores |= {"gap": -0.05, "member_gap": -0.02, "disagreement": 0.125}
-    cells = itertools.product(["digits"], catalog.METHODS, catalog.AUGMENTATIONS)
+    cells = itertools.product(["digits"], METHODS, AUGMENTATIONS)
     return Study([Result(Cell(*names), "0", scores) for names in cells], 0.005)
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import jinja2
 
-from mimo_jax import __version__, console, files, plots, tables
+from mimo_jax import __version__
 from mimo_jax.errors import UsageError
+from mimo_jax.io import console, files, plots, tables
 from mimo_jax.study import results as results_table
 from mimo_jax.study.analysis import Study
 from mimo_jax.study.report import figures, latex, sections
@@ -23,7 +24,8 @@ def write(results: Sequence[Result], output: Path, margin: float) -> str:
     study = Study(results, margin)
     scores, verdicts = sections.scores(study), sections.verdicts(study)
     details = {table.name: table for table in sections.details(study) if table.rows}
-    for table in (*scores, *details.values(), *[verdicts] * bool(verdicts.rows)):
+    shown = [table for table in (*scores, verdicts) if table.rows]
+    for table in (*shown, *details.values()):
         files.write_text(output / "tables" / f"{table.name}.tex", latex.table(table))
     pictures = {}
     with plots.styled():
@@ -51,12 +53,13 @@ def write(results: Sequence[Result], output: Path, margin: float) -> str:
         version=__version__,
     )
     files.write_text(output / "report.html", html)
-    shown = [table for table in (*scores, verdicts) if table.rows]
     texts = [f"{t.caption}\n{console.table([t.header, *t.rows], t.text_columns)}" for t in shown]
     left_out = [f"Left out: {line}" for line in study.left_out()]
     if len(left_out) > 10:
         left_out[10:] = [f"... and {len(left_out) - 10} more, which the report names."]
-    return "\n\n".join([*texts, "\n".join([*left_out, *cautions, *answer])])
+    return "\n\n".join(
+        [*texts, "\n".join([*left_out, *cautions, *answer]), f"Report: {output / 'report.html'}"]
+    )
 
 
 def _write_verdicts(path: Path, study: Study) -> None:

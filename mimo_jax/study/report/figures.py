@@ -10,8 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mimo_jax import plots
-from mimo_jax.study.analysis import Group, Study, augmentation_title, cell_title, method_title
+from mimo_jax.config.augmentations import NO_AUGMENTATION
+from mimo_jax.config.registry import METHODS
+from mimo_jax.io import plots
+from mimo_jax.study import treatments
+from mimo_jax.study.analysis import Group, Study, cell_title, unaugmented
 from mimo_jax.study.results import Cell
 from mimo_jax.study.statistics import estimate
 
@@ -50,16 +53,17 @@ class _Canvas:
         across: int,
         size: tuple[float, float],
         extra: Sequence[Line2D] = (),
-        skip: int = 0,
+        skip: str | None = None,
     ) -> tuple[Figure, list[Axes]]:
         across = min(across, count)
         down = math.ceil(count / across)
         figure = Figure((max(6.0, size[0] * across), size[1] * down + 0.5), layout="constrained")
         keys = [
-            Line2D([], [], color=colour, linewidth=5, label=augmentation_title(name))
+            Line2D([], [], color=colour, linewidth=5, label=treatments.title(name))
             for name, colour in self.colours.items()
+            if name != skip
         ]
-        _add_legend(figure, [*keys[skip:], *extra])
+        _add_legend(figure, [*keys, *extra])
         return figure, [figure.add_subplot(down, across, n + 1) for n in range(count)]
 
 
@@ -69,8 +73,10 @@ def figure4(canvas: _Canvas) -> Figure:
     families = max(len(_methods(cells)) for cells in groups.values())
     size = (max(3.6, 0.2 * families * (len(canvas.colours) + 2)), 2.9)
     floor = Line2D([], [], color="black", linestyle=":", label="If calibrated")
-    has_floor = any(study.by_seed(cell, "calibrated_ece") for cell in canvas.cells)
-    figure, panels = canvas.grid(len(groups), 3 if families <= 4 else 1, size, [floor] * has_floor)
+    has_floor = any(study.by_seed(cell, "chance_ece") for cell in canvas.cells)
+    figure, panels = canvas.grid(
+        len(groups), 3 if families <= 4 else 1, size, [floor] if has_floor else []
+    )
     width = 0.8 / len(canvas.colours)
     for axes, (group, cells) in zip(panels, groups.items(), strict=True):
         methods = _methods(cells)
@@ -80,20 +86,21 @@ def figure4(canvas: _Canvas) -> Figure:
             values = list(study.by_seed(cell, "ece").values())
             axes.bar(x, np.mean(values), width * 0.92, color=canvas.colours[cell.augmentation])
             axes.plot([x] * len(values), values, ".", color="black", markersize=2.5)
-            chance = study.mean(cell, "calibrated_ece")
+            chance = study.mean(cell, "chance_ece")
             axes.plot([x - width / 2, x + width / 2], [chance] * 2, ":", color="black", linewidth=1)
-        axes.set_xticks(range(len(methods)), map(method_title, methods), fontsize=8)
+        axes.set_xticks(range(len(methods)), map(METHODS.title, methods), fontsize=8)
         axes.set(title=study.group_title(group), ylabel="ECE")
     return figure
 
 
 def differences(canvas: _Canvas) -> Figure | None:
+    """Each treatment's change in ECE, with its interval and the margin."""
     study = canvas.study
-    groups = canvas.groups(lambda cell: cell.augmentation != "none" and study.effect(cell, "ece"))
+    groups = canvas.groups(lambda cell: cell != unaugmented(cell) and study.effect(cell, "ece"))
     if not groups:
         return None
     height = 0.9 + 0.22 * max(map(len, groups.values()))
-    figure, panels = canvas.grid(len(groups), 2, (5.0, height), skip="none" in canvas.colours)
+    figure, panels = canvas.grid(len(groups), 2, (5.0, height), skip=NO_AUGMENTATION)
     for axes, (group, cells) in zip(panels, groups.items(), strict=True):
         axes.axvspan(0, study.margin, color="0.88", linewidth=0)
         axes.axvline(0, color="black", linewidth=0.8)
@@ -109,6 +116,8 @@ def differences(canvas: _Canvas) -> Figure | None:
 
 
 def reliability(canvas: _Canvas) -> Figure | None:
+    """Accuracy against confidence, with seeds pooled."""
+
     def draw(axes: Axes, summaries: list[Any], colour: str) -> None:
         bins = {k: np.sum([s["bins"][k] for s in summaries], axis=0) for k in summaries[0]["bins"]}
         plots.reliability(axes, bins, color=colour)
@@ -118,6 +127,8 @@ def reliability(canvas: _Canvas) -> Figure | None:
 
 
 def severity(canvas: _Canvas) -> Figure | None:
+    """Accuracy and ECE against the corruptions' severity."""
+
     def drawing(score: str, label: str) -> Callable[..., None]:
         def draw(axes: Axes, summaries: list[Any], colour: str) -> None:
             values = [
@@ -133,13 +144,14 @@ def severity(canvas: _Canvas) -> Figure | None:
 
 
 def cost(canvas: _Canvas) -> Figure | None:
+    """NLL and ECE against the FLOP of training and of prediction."""
     study = canvas.study
     if not (groups := canvas.groups(lambda cell: study.by_seed(cell, "train_flop"))):
         return None
     markers = dict(zip(_methods(canvas.cells), itertools.cycle(_MARKERS)))
     keys = [
         Line2D(
-            [], [], color="0.3", marker=marker, fillstyle="none", ls="", label=method_title(method)
+            [], [], color="0.3", marker=marker, fillstyle="none", ls="", label=METHODS.title(method)
         )
         for method, marker in markers.items()
     ]
@@ -194,7 +206,7 @@ def _by_method(
         for cell in cells:
             axes = row[methods.index(cell.method)]
             draw(axes, canvas.summaries(cell), canvas.colours[cell.augmentation])
-            axes.set_title(f"{canvas.study.group_title(group)}\n{method_title(cell.method)}")
+            axes.set_title(f"{canvas.study.group_title(group)}\n{METHODS.title(cell.method)}")
     for axes in (axes for axes in panels if not axes.lines):
         axes.set_axis_off()
     return figure

@@ -5,19 +5,19 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mimo_jax.study import claims, published
+from mimo_jax.config.registry import METHODS
+from mimo_jax.evaluation.sets import EVAL_SETS
+from mimo_jax.study import claims, published, treatments
 from mimo_jax.study.analysis import (
     Study,
-    augmentation_title,
     cell_title,
     group_of,
     is_ensemble,
-    method_title,
 )
-from mimo_jax.study.results import FULL_RECIPE, Cell, is_corrupted
+from mimo_jax.study.results import FULL_RECIPE, Cell
 from mimo_jax.study.statistics import Estimate, difference, estimate
 
-_PAPER_TABLES = {"cifar10": 1, "cifar100": 2, "tiny_imagenet": 3, "cifar10_c": 4, "cifar100_c": 5}
+_PAPER_TABLES = {name: number for number, name in enumerate(published.PAPER_SETS, 1)}
 _READINGS = {"mean_logits_ece": "pooling logits", "scaled_ece": "after temperature scaling"}
 _NONE = "–"
 
@@ -25,6 +25,8 @@ Column = Callable[[Cell], str]
 
 
 class Table(NamedTuple):
+    """The first `text_columns` hold words, and the rest numbers."""
+
     name: str
     caption: str
     header: list[str]
@@ -34,11 +36,13 @@ class Table(NamedTuple):
 
 
 def answer(study: Study) -> list[str]:
-    lines = [line for corrupted in (False, True) if (line := study.headline(corrupted))]
+    """The headline for each kind of images."""
+    lines = [line for images in EVAL_SETS if (line := study.headline(images))]
     return lines or ["No ensemble ran with an augmentation, so the question is not tested."]
 
 
 def cautions(study: Study) -> list[str]:
+    """How the study falls short of the paper's."""
     runs = [run for cell in study.runs for run in study.scored(cell)]
     lines = []
     changes = [run.reduced.split(", ") for run in runs if run.reduced not in ("", FULL_RECIPE)]
@@ -60,9 +64,8 @@ def cautions(study: Study) -> list[str]:
 def readings(study: Study) -> list[str]:
     """Whether the answer depends on how members are pooled, or survives a temperature."""
     lines = []
-    for corrupted, images in ((False, "Clean"), (True, "Corrupted")):
-        cells = [c for c in study.comparisons if is_corrupted(c.cell.dataset) == corrupted]
-        cells = [c for c in cells if is_ensemble(c.cell.method)]
+    for images in EVAL_SETS:
+        cells = study.ensemble_comparisons(images)
         for score, reading in _READINGS.items():
             others = [estimate(study.effect(c.cell, score)) for c in cells]
             if any(other.values for other in others):
@@ -70,8 +73,9 @@ def readings(study: Study) -> list[str]:
                 same = sum(c.verdict == v for c, v in zip(cells, found, strict=True))
                 safe = sum(verdict in ("helps", "no_harm") for verdict in found)
                 lines.append(
-                    f"{images} images, {reading}: {same} of {len(cells)} verdicts stay the same; "
-                    f"{safe} are bounded below the margin, and {found.count('harms')} show harm."
+                    f"{images.adjective} images, {reading}: {same} of {len(cells)} verdicts stay "
+                    f"the same; {safe} are bounded below the margin, and "
+                    f"{found.count('harms')} show harm."
                 )
     return lines
 
@@ -81,14 +85,14 @@ def scores(study: Study) -> list[Table]:
     made = []
     for index, (group, cells) in enumerate(study.groups.items(), 1):
         columns: dict[str, Column] = {
-            "Method": lambda cell: method_title(cell.method),
-            "Augmentation": lambda cell: augmentation_title(cell.augmentation),
+            "Method": lambda cell: METHODS.title(cell.method),
+            "Augmentation": lambda cell: treatments.title(cell.augmentation),
             "Seeds": lambda cell: str(len(study.scored(cell))),
-            "Accuracy (%)": _spread(study, "accuracy", ".2f", 100),
-            "NLL": _spread(study, "nll"),
-            "ECE": _spread(study, "ece"),
+            "Accuracy (%)": _mean_and_deviation(study, "accuracy", ".2f", 100),
+            "NLL": _mean_and_deviation(study, "nll"),
+            "ECE": _mean_and_deviation(study, "ece"),
             "Gap": _mean(study, "gap", "+.4f"),
-            "ECE if calibrated": _mean(study, "calibrated_ece"),
+            "ECE if calibrated": _mean(study, "chance_ece"),
             "Published": lambda cell: _published(study, cell),
         }
         number = _PAPER_TABLES.get(group.dataset)
@@ -103,6 +107,7 @@ def scores(study: Study) -> list[Table]:
 
 
 def verdicts(study: Study) -> Table:
+    """A row for each comparison."""
     found = {comparison.cell: comparison for comparison in study.comparisons}
     columns = _names(study) | {
         "Verdict": lambda cell: found[cell].ece.wording(study.margin),
@@ -115,9 +120,9 @@ def verdicts(study: Study) -> Table:
 
 
 def details(study: Study) -> list[Table]:
+    """The tables that follow the verdicts. One that the results cannot fill has no rows."""
     augmented = [comparison.cell for comparison in study.comparisons]
     ensembles = [cell for cell in study.runs if is_ensemble(cell.method)]
-    corrupted = [cell for cell in study.runs if is_corrupted(cell.dataset)]
 
     def effect(score: str, style: str = "+.4f", scale: int = 1) -> Column:
         return lambda cell: _interval(estimate(study.effect(cell, score)), style, scale)
@@ -170,7 +175,7 @@ def details(study: Study) -> list[Table]:
         table(
             "corruption_readings",
             "Three ways to give one ECE for corrupted images",
-            [cell for cell in corrupted if study.by_seed(cell, "pooled_ece")],
+            [cell for cell in study.runs if study.by_seed(cell, "pooled_ece")],
             {
                 "Mean over sets": _mean(study, "ece"),
                 "Standard 15 types": _mean(study, "standard_ece"),
@@ -196,7 +201,7 @@ def _claims(study: Study) -> Table:
     rows = [
         [
             f"{number}. {finding.claim}",
-            finding.status + " (partial)" * finding.partial,
+            finding.status + (" (partial)" if finding.partial else ""),
             str(finding.supported),
             str(finding.contradicted),
             f"{finding.tested} of {finding.needed}",
@@ -234,7 +239,7 @@ def _mean(study: Study, score: str, style: str = ".4f") -> Column:
     return lambda cell: _number(study.mean(cell, score), style)
 
 
-def _spread(study: Study, score: str, style: str = ".4f", scale: int = 1) -> Column:
+def _mean_and_deviation(study: Study, score: str, style: str = ".4f", scale: int = 1) -> Column:
     def column(cell: Cell) -> str:
         found = estimate(study.by_seed(cell, score))
         mean = _number(scale * found.mean, style)

@@ -1,0 +1,1 @@
+"""A module for each command. Only this package and `main` change the process's settings."""

@@ -1,0 +1,101 @@
+"""Scores as the tables that commands print."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mimo_jax.io import console
+
+_COLUMNS = {
+    "accuracy": ("Accuracy", ".2%"),
+    "nll": ("NLL", ".4f"),
+    "ece": ("ECE", ".4f"),
+    "equal_mass_ece": ("Equal-mass ECE", ".4f"),
+    "mce": ("MCE", ".4f"),
+    "brier": ("Brier", ".4f"),
+    "gap": ("Gap", "+.4f"),
+}
+
+
+def scores(summary: Mapping[str, Any]) -> str:
+    """One set of images, with both poolings and the members if there are several."""
+    rows = {f"{summary['count']:,} images": summary}
+    if "diversity" in summary:
+        rows = {"Mean of probabilities": summary, "Mean of logits": summary["mean_logits"]}
+        rows |= {f"Member {n}": member for n, member in enumerate(summary["members"][:8], 1)}
+    lines = [_table(rows)]
+    if diversity := summary.get("diversity"):
+        lines.append(
+            f"{summary['count']:,} images. Members disagree on {diversity['disagreement']:.2%}; "
+            f"KL {_number(diversity['kl'], '.4f')}; "
+            f"ratio-error {_number(diversity['ratio_error'], '.3f')}."
+        )
+    return "\n".join([*lines, "Gap is confidence minus accuracy: above 0 is over-confident."])
+
+
+def metrics(run: Mapping[str, Any]) -> str:
+    """All that a run's metrics.json holds."""
+    unfinished = f" of {run['total_steps']:,}" if run["step"] < run["total_steps"] else ""
+    text = f"Test scores at step {run['step']:,}{unfinished}\n{scores(run['test'])}"
+    blocks = [text]
+    if "calibrated" in run:
+        blocks += _calibrated(run)
+    if "corrupted" in run:
+        blocks.append(_corrupted(run["corrupted"]))
+    return "\n\n".join(blocks)
+
+
+def _calibrated(run: Mapping[str, Any]) -> list[str]:
+    fitted, after, classes = run["calibration"], run["calibrated"], run["classes"]
+    common, own = after["sets"], after["class_sets"]
+    scaling = (
+        f"Temperature {fitted['temperature']:.3f}, fitted on {fitted['images']:,} held-out images\n"
+        f"{_table({'Before': run['test'], 'After': after})}\n"
+        f"Balanced accuracy {after['balanced_accuracy']:.2%}"
+    )
+    sets = [[f"{fitted['coverage']:.0%} prediction sets", "Coverage", "Mean size"]] + [
+        [name, f"{found['coverage']:.2%}", f"{found['size']:.2f}"]
+        for name, found in (("One threshold", common), ("One for each class (--per_class)", own))
+    ]
+    answered = [
+        [heading, *(format(value, style) for value in after["answered"][name])]
+        for name, heading, style in (
+            ("share", "Share answered", ".0%"),
+            ("least_confidence", "Least confidence", ".3f"),
+            ("accuracy", "Accuracy", ".2%"),
+        )
+    ]
+    columns = classes, after["class_counts"], after["recall"], common["by_class"], own["by_class"]
+    by_class = [["Class", "Images", "Recall", "Coverage", "With --per_class"]] + [
+        [name, str(count), *(f"{share:.1%}" if count else "" for share in shares)]
+        for name, count, *shares in zip(*columns, strict=True)
+    ]
+    blocks = [scaling, *map(console.table, (sets, answered, by_class))]
+    if small := [classes[k] for k in fitted["small_classes"]]:
+        blocks.append(
+            "Too few held-out images for a threshold of their own, so --per_class puts these in "
+            f"every set: {', '.join(small)}"
+        )
+    return blocks
+
+
+def _corrupted(summary: Mapping[str, Any]) -> str:
+    label = " (partial)" if summary["partial"] else ""
+    rows = {f"Mean over {5 * len(summary['sets'])} sets{label}": summary}
+    if summary["standard"]:
+        rows[f"Standard types{label}"] = summary["standard"]
+    rows[f"All images pooled{label}"] = {"ece": summary["pooled_ece"]}
+    return f"Corrupted images: {len(summary['sets'])} of 19 types\n{_table(rows)}"
+
+
+def _table(rows: Mapping[str, Mapping[str, Any]]) -> str:
+    first = next(iter(rows.values()))
+    columns = {name: column for name, column in _COLUMNS.items() if name in first}
+    body = [
+        [label, *(_number(row[k], style) if k in row else "" for k, (_, style) in columns.items())]
+        for label, row in rows.items()
+    ]
+    return console.table([["", *(heading for heading, _ in columns.values())], *body])
+
+
+def _number(value: float | None, style: str) -> str:
+    return "not finite" if value is None else format(value, style)

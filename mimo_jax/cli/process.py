@@ -1,0 +1,81 @@
+"""Settings of the whole process, which the Python interface leaves to its caller."""
+
+import contextlib
+import ctypes
+import functools
+import importlib.util
+import logging
+import os
+import platform
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from mimo_jax.errors import Interrupted
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+
+
+def configure() -> None:
+    """Keeps compiled programs on disk, and a failed save's echoes off the screen."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
+        jax.config.update("jax_compilation_cache_dir", str(caches / "mimo_jax" / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    silence_checkpoint_echoes()
+
+
+def prepare_worker() -> None:
+    """For the process of a study's run."""
+    keep_freed_memory()
+    configure()
+
+
+def keep_freed_memory() -> None:
+    """XLA allocates a CPU's work space anew each step, and glibc would fault each page in anew.
+
+    This must come before threads start, and so before JAX can say which devices it has.
+    """
+    installed = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    cpu_only = os.environ.get("JAX_PLATFORMS") == "cpu" or not installed
+    if cpu_only and platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+@contextlib.contextmanager
+def interrupted_with(message: str) -> Iterator[None]:
+    """Ctrl-C and SIGTERM raise `Interrupted` in the block, so that it can clean up."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        raise Interrupted(message, number)
+
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield
+
+
+def silence_checkpoint_echoes() -> None:
+    """Orbax raises a failure once, but also logs it, and closes its event loop at once.
+
+    Each read or write that was still under way would then print a traceback of its own.
+    """
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_not_about_checkpoints)
+    if getattr(sys.unraisablehook, "func", None) is not _unless_loop_closed:
+        sys.unraisablehook = functools.partial(_unless_loop_closed, sys.unraisablehook)
+
+
+def _is_not_about_checkpoints(record: logging.LogRecord) -> bool:
+    return not re.search("orbax|tensorstore", f"{record.getMessage()} {record.exc_info}")
+
+
+def _unless_loop_closed(report: Callable[[Any], object], unraisable: Any) -> None:
+    if unraisable.object is not None or str(unraisable.exc_value) != "Event loop is closed":
+        report(unraisable)

@@ -1,0 +1,20 @@
+"""Tables, figures and verdicts from studies or results CSVs."""
+
+from argparse import ArgumentParser, Namespace
+
+from mimo_jax.cli.flags import add_accept_plugin_edit, add_margin
+from mimo_jax.io.files import local_path
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a study folder or a CSV")
+    parser.add_argument("--output", required=True, help="the folder for the report")
+    add_margin(parser)
+    add_accept_plugin_edit(parser)
+
+
+def run(flags: Namespace) -> None:
+    from mimo_jax.study import report, results
+
+    joined = results.join(list(map(local_path, flags.sources)), flags.accept_plugin_edit)
+    print(report.write(joined, local_path(flags.output), flags.margin))

@@ -1,0 +1,156 @@
+"""Where a dataset comes from, and the recipe that suits it. tfds is imported only when used."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from mimo_jax.config import recipes
+from mimo_jax.config.fields import Limit
+from mimo_jax.config.registry import register_dataset
+from mimo_jax.data import archives, arrays, digits, folder, formats, own
+from mimo_jax.data.corrupted import Corruptions
+from mimo_jax.data.splits import ChannelStatistics, Dataset
+from mimo_jax.errors import UsageError
+from mimo_jax.io import files
+
+
+@dataclass(frozen=True)
+class Source:
+    """Loads a dataset. `dir` and `size` are `data.dir` and `data.size`."""
+
+    defaults: ClassVar[Mapping[str, Any]] = recipes.OWN_IMAGES
+    rate_per_image: ClassVar[float] = 0.2 / 128  # Times B / b. At twice this, MIMO can blow up.
+    statistics: ClassVar[ChannelStatistics | None] = None  # None: measure them.
+    benchmark: ClassVar[formats.Benchmark | None] = None
+    corrupted: ClassVar[archives.Archive | None] = None
+
+    dir: str | None = None
+    size: Annotated[int, Limit("from 8 to 512", lambda side: 8 <= side <= 512)] | None = None
+
+    def load(self) -> Dataset:
+        raise NotImplementedError
+
+    def fingerprint(self) -> str | None:
+        """Changes with the files, and reads none of them. None if they are not there."""
+        if self.dir is None:
+            return ""
+        return files.fingerprint(files.walk(Path(self.dir))) if Path(self.dir).exists() else None
+
+    def needs_download(self) -> bool:
+        return False
+
+    def describe(self, dataset: Dataset) -> None:
+        """Tells the user what they should know of the splits before training."""
+
+    def corruptions(self) -> Corruptions | None:
+        """The corrupted copies of the test set, if there are any."""
+        return (
+            self.benchmark
+            and self.corrupted
+            and Corruptions(self.benchmark, self.corrupted, self.dir)
+        )
+
+
+@dataclass(frozen=True)
+class Published(Source):
+    """A benchmark, from the files in `dir` or else from its official address."""
+
+    benchmark: ClassVar[formats.Benchmark]
+
+    def load(self) -> Dataset:
+        return self._builder().load()
+
+    def fingerprint(self) -> str | None:
+        try:
+            return self.benchmark.files(Path(self.dir)).fingerprint() if self.dir else ""
+        except archives.Unavailable:
+            return None
+
+    def needs_download(self) -> bool:
+        return self.dir is None and not self._builder().is_prepared()
+
+    def _builder(self) -> Any:
+        from mimo_jax.data.builders import BenchmarkBuilder
+
+        return BenchmarkBuilder(self.benchmark, Path(self.dir) if self.dir else None)
+
+
+@register_dataset("cifar10")
+@dataclass(frozen=True)
+class Cifar10(Published):
+    title = "CIFAR-10"
+    defaults, rate_per_image = recipes.CIFAR, 0.1 / 128
+    statistics = (125.3 / 255, 123.0 / 255, 113.9 / 255), (0.2023, 0.1994, 0.2010)
+    benchmark, corrupted = formats.CIFAR10, archives.CIFAR10_C
+
+
+@register_dataset("cifar100")
+@dataclass(frozen=True)
+class Cifar100(Cifar10):
+    title = "CIFAR-100"
+    benchmark, corrupted = formats.CIFAR100, archives.CIFAR100_C
+
+
+@register_dataset("tiny_imagenet")
+@dataclass(frozen=True)
+class TinyImageNet(Published):
+    title = "Tiny ImageNet"
+    defaults, rate_per_image = recipes.TINY_IMAGENET, 0.2 / 100
+    statistics = (0.5,), (0.5,)
+    benchmark = formats.TINY_IMAGENET
+
+
+@register_dataset("digits")
+@dataclass(frozen=True)
+class Digits(Source):
+    defaults, rate_per_image = recipes.DIGITS, 0.4 / 128
+
+    def load(self) -> Dataset:
+        return digits.load()
+
+
+@dataclass(frozen=True)
+class _Resized(Source):
+    """A user's own images, which are brought to one size."""
+
+    defaults = recipes.OWN_IMAGES | {"data.size": 32}
+
+    def describe(self, dataset: Dataset) -> None:
+        own.describe(dataset)
+
+    def _path(self) -> Path:
+        if self.dir is None:
+            raise UsageError("Say where the images are, with --config.data.dir=FOLDER.")
+        return Path(self.dir)
+
+
+@register_dataset("folder")
+@dataclass(frozen=True)
+class Folder(_Resized):
+    title = "Own images"
+
+    def load(self) -> Dataset:
+        assert self.size
+        return folder.load(self._path(), self.size)
+
+
+@register_dataset("arrays")
+@dataclass(frozen=True)
+class Arrays(_Resized):
+    title = "Own arrays"
+
+    def load(self) -> Dataset:
+        return arrays.load(self._path())
+
+
+@register_dataset("tfds:NAME", section="data")
+@dataclass(frozen=True, kw_only=True)
+class Tfds(_Resized):
+    name: str
+
+    def load(self) -> Dataset:
+        from mimo_jax.data import tfds_catalog
+
+        assert self.size
+        return tfds_catalog.load(self.name.removeprefix("tfds:"), self.dir, self.size)

@@ -1,0 +1,51 @@
+"""The optimisers that a config can name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import optax
+from jaxtyping import PyTree
+
+from mimo_jax.config.fields import BelowOne, NonNegative, Share
+from mimo_jax.config.registry import register_optimizer
+
+Decayed = Callable[[PyTree], PyTree]  # Says which parameters weight decay covers.
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """Builds an optax transformation. `weight_decay` is `train.weight_decay`."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {}  # These come before the dataset's, which suit SGD.
+    weight_decay: NonNegative
+
+    def build(self, schedule: optax.Schedule, decayed: Decayed) -> optax.GradientTransformation:
+        raise NotImplementedError
+
+
+@register_optimizer("sgd", section="train")
+@dataclass(frozen=True)
+class SGD(Optimizer):
+    """Nesterov momentum. The decay is coupled: it joins the gradient before momentum does."""
+
+    momentum: Share = 0.9
+
+    def build(self, schedule: optax.Schedule, decayed: Decayed) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.add_decayed_weights(self.weight_decay, decayed),
+            optax.sgd(schedule, self.momentum, nesterov=True),
+        )
+
+
+@register_optimizer("adamw")
+@dataclass(frozen=True)
+class AdamW(Optimizer):
+    """Adam, with a decay that is decoupled from the gradient (Loshchilov and Hutter, 2019)."""
+
+    defaults = {"train.learning_rate": 1e-3, "train.weight_decay": 0.01}
+    b1: BelowOne = 0.9
+    b2: BelowOne = 0.999
+
+    def build(self, schedule: optax.Schedule, decayed: Decayed) -> optax.GradientTransformation:
+        return optax.adamw(schedule, self.b1, self.b2, weight_decay=self.weight_decay, mask=decayed)

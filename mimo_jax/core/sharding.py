@@ -1,0 +1,92 @@
+"""Runs one step function over devices. State is replicated and only the rows are split."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+AXIS = "data"
+
+
+def _identity(tree: PyTree) -> PyTree:
+    return tree
+
+
+class Sharding:
+    """`jit` with sharding. The step sees the whole batch, and so does BatchNorm."""
+
+    needs_equal_shares = False
+
+    def __init__(self, devices: Sequence[Any], deterministic: bool = False) -> None:
+        self.mesh = Mesh(np.array(devices), (AXIS,))
+        self.replicated = NamedSharding(self.mesh, PartitionSpec())
+        # An option of each program, since XLA_FLAGS is read only once, as JAX starts.
+        self.options = {"xla_gpu_deterministic_ops": True} if deterministic else None
+
+    def replicate(self, tree: PyTree) -> PyTree:
+        """Puts values that every host holds alike on every device."""
+        if self.replicated.is_fully_addressable:
+            return jax.device_put(tree, self.replicated)
+        return self.compile(_identity)(tree)  # Across hosts, device_put takes only NumPy arrays.
+
+    def split_rows(self, tree: PyTree) -> PyTree:
+        """Inside a compiled function: gives each device its part of the first axis."""
+        # Pinned first, or XLA splits the draws that came before too, and then has to gather them.
+        tree = jax.lax.with_sharding_constraint(tree, self.replicated)
+        return jax.lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec(AXIS)))
+
+    def average(self, tree: PyTree) -> PyTree:
+        """The mean over devices of what each found from its own rows."""
+        return tree
+
+    def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
+        """A function of replicated values, whose results are replicated too."""
+        return jax.jit(
+            function,
+            out_shardings=self.replicated,
+            donate_argnums=donate,
+            compiler_options=self.options,
+        )
+
+
+class PmapSharding(Sharding):
+    """`pmap`. Each device sees its own rows, and so does BatchNorm."""
+
+    needs_equal_shares = True
+
+    def __init__(self, devices: Sequence[Any], deterministic: bool = False) -> None:
+        super().__init__(devices, deterministic)
+        self.replicated = NamedSharding(self.mesh.local_mesh, PartitionSpec())  # As pmap wants.
+
+    def split_rows(self, tree: PyTree) -> PyTree:
+        device = jax.lax.axis_index(AXIS)
+        return jax.tree.map(lambda x: x.reshape(self.mesh.size, -1, *x.shape[1:])[device], tree)
+
+    def average(self, tree: PyTree) -> PyTree:
+        return jax.lax.pmean(tree, AXIS)
+
+    def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
+        mapped = jax.pmap(
+            lambda _, *arguments: function(*arguments),
+            AXIS,
+            in_axes=(0, None, None, None),
+            out_axes=None,
+            devices=list(self.mesh.devices),
+            donate_argnums=tuple(index + 1 for index in donate),
+        )
+        lanes = np.zeros(len(self.mesh.local_devices))
+        return lambda *arguments: mapped(lanes, *arguments)
+
+
+SHARDINGS = {"jit": Sharding, "pmap": PmapSharding}
+
+
+def jit_once(function: Callable[..., Any]) -> Any:
+    """For a program that runs once, where optimising it would cost far more than it saves."""
+    on_cpu = jax.default_backend() == "cpu"
+    return jax.jit(
+        function, compiler_options={"xla_backend_optimization_level": 0} if on_cpu else None
+    )

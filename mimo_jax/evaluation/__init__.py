@@ -1,0 +1,1 @@
+"""From a trained run and its `EvalSet`s, or from saved predictions, to scores and figures."""

@@ -1,0 +1,69 @@
+"""Scores on corrupted images. One set is in memory at a time, and only its scores are kept."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mimo_jax.data import corrupted
+from mimo_jax.data.corrupted import Corruptions
+from mimo_jax.evaluation.sets import CORRUPTED
+from mimo_jax.evaluation.trained import Trained
+from mimo_jax.io import console
+from mimo_jax.metrics import summary
+from mimo_jax.metrics.summary import Summary
+
+Sets = Mapping[str, Sequence[Summary]]  # By type, then by severity.
+
+
+def scored_sets(metrics: Mapping[str, Any]) -> Sets:
+    """Those that a run's metrics have already."""
+    return metrics.get(CORRUPTED.key, {}).get("sets", {})
+
+
+def score(
+    run: Trained, source: Corruptions, known: Sets, kinds: Sequence[str] = corrupted.TYPES
+) -> Iterator[Summary]:
+    """The running total after each type. Sets in `known` are scored again only if they changed."""
+    sets = dict(known)
+    for kind, read in source.available(kinds):
+        earlier = {scores["digest"]: scores for scores in sets.get(kind, ())}
+        sets[kind] = found = []
+        for severity in corrupted.SEVERITIES:
+            split = read(severity).limit(run.spec.data.test_limit)
+            if (digest := split.digest()) not in earlier:
+                scores = summary.of_members(run.member_logits(split.images), split.labels)
+                scores["members"] = [_mean(scores["members"])]
+                earlier[digest] = scores | {"digest": digest}
+            found.append(earlier[digest])
+        console.say(f"Scored {kind}: accuracy {_mean(found)['accuracy']:.2%}")
+        yield combine(sets)
+
+
+def combine(sets: Sets) -> Summary:
+    """The headline is the mean over sets. One ECE over all images can only be lower."""
+    every = [scores for kind in sorted(sets) for scores in sets[kind]]
+    standard = [scores for kind in corrupted.STANDARD_TYPES for scores in sets.get(kind, ())]
+    bins = {name: np.sum([s["bins"][name] for s in every], axis=0) for name in every[0]["bins"]}
+    count = int(bins["images"].sum())
+    missing = [kind for kind in corrupted.TYPES if kind not in sets]
+    return _mean(every) | {
+        "count": count,
+        "partial": bool(missing),
+        "missing": missing,
+        "standard": _mean(standard) if standard else None,
+        "pooled_ece": float(np.abs(bins["correct"] - bins["confidence"]).sum() / count),
+        "members": [_mean([scores["members"][0] for scores in every])],
+        "bins": {name: sums.tolist() for name, sums in bins.items()},
+        "sets": dict(sets),
+    }
+
+
+def _mean(summaries: Sequence[Summary]) -> Summary:
+    def mean(values: list[Any]) -> Any:
+        if isinstance(values[0], dict):
+            return _mean(values)
+        return None if None in values else float(np.mean(values))
+
+    names = [name for name in summaries[0] if name not in ("count", "bins", "members", "digest")]
+    return {name: mean([scores[name] for scores in summaries]) for name in names}

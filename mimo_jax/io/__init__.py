@@ -1,0 +1,1 @@
+"""Plumbing: files written whole, locks, CSVs, the console, the plots' style and the machine."""

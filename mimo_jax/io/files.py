@@ -1,0 +1,91 @@
+"""Paths as users give them, and files written whole or not at all."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from mimo_jax.errors import MimoError, UsageError
+
+
+class DiskError(MimoError):
+    """A file could not be written."""
+
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(
+            f"Cannot write {path}: {getattr(cause, 'strerror', None) or cause}. Check that the "
+            "disk has room and is writable, then run the same command again. What was already "
+            "saved is intact."
+        )
+
+
+def local_path(path: str | Path) -> Path:
+    """Absolute, with `~` expanded. An address is refused."""
+    if "://" in str(path) or str(path).startswith("gs:/"):
+        raise UsageError(
+            f"{path} is not a local folder. Mount the bucket (for example with gcsfuse) and give "
+            "the path of the mount."
+        )
+    return Path(path).expanduser().resolve()
+
+
+def walk(place: Path, skip: Callable[[str], bool] = lambda name: False) -> Iterator[Path]:
+    """A file itself, or those under a folder in order of name, found as they are needed."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    if not place.is_dir():
+        yield place
+        return
+    visited = set()
+    for parent, folders, names in os.walk(place, onerror=fail, followlinks=True):
+        first_visit = (real := os.path.realpath(parent)) not in visited  # Links can form a loop.
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if first_visit and not skip(name))
+        yield from (Path(parent, name) for name in sorted(names) if first_visit and not skip(name))
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Changes whenever a file does: even a copy that keeps the old date gets a new ctime."""
+    stats = ((str(path), path.stat()) for path in paths if path.exists())
+    facts = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Turns the system's errors into a `DiskError`."""
+    try:
+        yield
+    except OSError as error:
+        raise DiskError(path, error) from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with writing_to(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")

@@ -1,0 +1,58 @@
+"""The look that all figures share. They are made without pyplot, so no window ever opens."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mimo_jax.io import files
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
+
+
+def styled() -> Any:
+    """A context or a decorator. A dollar sign in a user's name stays a dollar sign."""
+    return matplotlib.rc_context(
+        {
+            "font.size": 9,
+            "axes.titlesize": 10,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+            "pdf.fonttype": 42,
+            "text.parse_math": False,
+        }
+    )
+
+
+def save(figure: Figure, path: Path) -> None:
+    with files.replacing(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A class name in another script.
+        figure.savefig(file, format=path.suffix[1:], dpi=150)
+
+
+def picture(axes: Axes, values: Any, title: str = "") -> None:
+    """An image or a mask, with values from 0 to 1."""
+    grey = values.ndim == 3 and values.shape[-1] == 1
+    axes.imshow(np.clip(values[..., 0] if grey else values, 0, 1), cmap="gray", vmin=0, vmax=1)
+    axes.set(xticks=[], yticks=[])
+    axes.set_title(title, fontsize=8)
+    axes.spines[:].set_visible(True)
+
+
+def reliability(axes: Axes, bins: Mapping[str, Sequence[float]], **style: Any) -> None:
+    """Accuracy against confidence. Bins of under 5 images, which are mostly noise, are hollow."""
+    images, correct, confidence = (np.array(bins[k]) for k in ("images", "correct", "confidence"))
+    count = np.maximum(images, 1)
+    x, y = confidence / count, correct / count
+    solid, sparse = images >= 5, (images > 0) & (images < 5)
+    axes.plot([0, 1], [0, 1], color="0.75", linewidth=0.8, linestyle="--", zorder=0)
+    (line,) = axes.plot(x[solid], y[solid], marker="o", markersize=3.5, linewidth=1.2, **style)
+    axes.plot(x[sparse], y[sparse], "o", markersize=3, fillstyle="none", color=line.get_color())
+    axes.set(xlim=(0, 1.02), ylim=(-0.02, 1.02))

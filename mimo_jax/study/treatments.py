@@ -1,0 +1,30 @@
+"""What a cell does beyond its method: an augmentation, and label smoothing if a study varies it.
+
+Both soften labels, so both are compared with the same method's plain cell.
+"""
+
+from mimo_jax.config.augmentations import NO_AUGMENTATION
+from mimo_jax.config.registry import AUGMENTATIONS
+
+SMOOTHING = "train.label_smoothing"
+_MARK = "smoothing="
+
+
+def name(augmentation: str, smoothing: float) -> str:
+    """As in `cutmix`, `smoothing=0.1` and `cutmix+smoothing=0.1`."""
+    if not smoothing:
+        return augmentation
+    return f"{augmentation}+{_MARK}{smoothing}".removeprefix(f"{NO_AUGMENTATION}+")
+
+
+def has_smoothing(treatment: str) -> bool:
+    return _MARK in treatment
+
+
+def title(treatment: str) -> str:
+    titles = (AUGMENTATIONS.title(part) for part in treatment.split("+"))
+    return (
+        " + ".join(titles).replace(_MARK, "Smoothing ")
+        if has_smoothing(treatment)
+        else AUGMENTATIONS.title(treatment)
+    )

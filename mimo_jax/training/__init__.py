@@ -1,0 +1,1 @@
+"""One run from its start, or its last checkpoint, to its last step."""

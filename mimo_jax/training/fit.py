@@ -1,0 +1,111 @@
+"""Brings one network up to its last step: restores it, trains it, logs and saves."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from mimo_jax.config.spec import RunSpec
+from mimo_jax.core.batch import Batch, Feed
+from mimo_jax.core.draws import root_key
+from mimo_jax.core.sharding import jit_once
+from mimo_jax.core.step import Learner, State
+from mimo_jax.data.facts import DataFacts
+from mimo_jax.data.splits import Dataset, Split
+from mimo_jax.errors import Interrupted, UsageError
+from mimo_jax.io import console
+from mimo_jax.store.checkpoints import Checkpoints
+from mimo_jax.store.folder import RunFolder
+from mimo_jax.training import hosts, inputs_figure
+from mimo_jax.training.checkpointing import Checkpointer, starting_state
+from mimo_jax.training.logger import Logger, evaluation_interval
+from mimo_jax.training.loop import Interval, intervals
+from mimo_jax.training.signals import Signals
+
+_PROFILED_INTERVALS = 3
+
+
+def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> None:
+    """Every host calls this. On return, the folder has a checkpoint at or past the last step."""
+    learner, key = spec.learner(data), root_key(spec.seed)
+    state = hosts.from_lead(starting_state(learner, key, data.shape, folder))
+    first, last = int(state.step), spec.last_step(data)
+    if first >= last:
+        return
+    train, held = spec.training_splits(dataset)
+    evaluate_every = evaluation_interval(spec, data)
+    with Signals() as signals, contextlib.ExitStack() as stack:
+        run = intervals(
+            learner,
+            state,
+            train,
+            key,
+            last_step=last,
+            pause_every=[spec.checkpoint.every_steps or last, evaluate_every],
+            seconds=spec.log.every_seconds,
+            signals=signals,
+            after_epoch=held and _adapter(spec, data, learner, held),
+        )
+        if hosts.is_lead():
+            if not (picture := folder.path / "inputs.png").exists():
+                inputs_figure.save(picture, _first_batch(learner, state, key, train), data.classes)
+            checkpointer = Checkpointer(
+                spec.checkpoint, learner, stack.enter_context(Checkpoints(folder))
+            )
+            logger = stack.enter_context(contextlib.closing(Logger(spec, data, folder, first)))
+            run = _profiled(run, folder) if spec.log.profile else run
+        del state  # The loop's first step takes over its buffers.
+        for interval in run:
+            finishing = bool(interval.signal) or interval.step == last
+            if hosts.is_lead():
+                logger.log(interval)
+                checkpointer.save_if_due(interval.step, interval.state, finishing)
+                if not finishing and interval.step % evaluate_every == 0:
+                    with signals.abandoning():
+                        logger.log_test(
+                            interval.step, learner.evaluated_weights(interval.state), dataset.test
+                        )
+            if interval.signal:
+                break
+    if number := signals.received or interval.signal:  # It may have come during the last save.
+        message = f"Stopped and saved at step {interval.step:,}. The same command resumes."
+        raise Interrupted(message, number)
+
+
+def _first_batch(learner: Learner, state: State, key: Any, train: Split) -> Batch:
+    feed = Feed.first_epoch(key, *train)
+    batch = jax.device_get(jit_once(learner.batching)(feed, 0, state.augmentation))
+    if batch.masks.min() < 0 or not np.allclose(batch.masks.sum(axis=0), 1, atol=1e-3):
+        raise UsageError("The method's masks must be at least 0, and sum to 1 over the members.")
+    return batch
+
+
+def _adapter(
+    spec: RunSpec, data: DataFacts, learner: Learner, held: Split
+) -> Callable[[State], State]:
+    """Lets the augmentation set its state from predictions on its hold-out."""
+    predictor = spec.predictor(data)
+
+    @jax.jit
+    def next_state(logits: Any, labels: Any) -> Any:
+        by_input = jax.nn.softmax(logits).reshape(learner.batching.members, -1, *logits.shape[1:])
+        return spec.augmentation.next_state(by_input.mean(axis=1), labels)
+
+    def adapt(state: State) -> State:
+        logits = predictor(learner.evaluated_weights(state), held.images)
+        found = hosts.from_lead(jax.device_get(next_state(logits, held.labels)))
+        return state._replace(augmentation=learner.sharding.replicate(found))
+
+    return adapt
+
+
+def _profiled(run: Iterator[Interval], folder: RunFolder) -> Iterator[Interval]:
+    """Traces a few intervals after the first, which compiles."""
+    yield next(run)
+    with jax.profiler.trace(folder.path / "tensorboard", create_perfetto_trace=True):
+        yield from itertools.islice(run, _PROFILED_INTERVALS)
+    console.say(f"Profile: {folder}/tensorboard/plugins/profile (open in Perfetto or XProf)")
+    yield from run

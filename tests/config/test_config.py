@@ -1,0 +1,101 @@
+import subprocess
+import sys
+
+import pytest
+
+from mimo_jax.config import cell, files, resolve
+from tests.support import ROOT, spec_of
+
+
+@pytest.mark.parametrize("dataset", ["cifar10", "cifar100", "tiny_imagenet", "digits"])
+def test_each_cell_has_a_file_that_says_what_its_name_does(dataset):
+    for method in ("base", "mimo", "linear_mixmo", "cut_mixmo"):
+        for augmentation in ("none", "mixup", "cutmix"):
+            name = f"{dataset}_{method}_{augmentation}".removesuffix("_none")
+            assert files.load(name) == cell(dataset, method, augmentation)
+
+
+@pytest.mark.parametrize(
+    ("name", "members", "steps_per_epoch", "epochs", "rate", "decay"),
+    [
+        ("cifar100_base", 1, 781, 300, 0.05, 6e-4),
+        ("cifar100_cut_mixmo", 2, 3125, 300, 0.0125, 6e-4),
+        ("tiny_imagenet_base", 1, 1000, 1200, 0.2, 1e-4),
+        ("tiny_imagenet_mimo", 2, 4000, 1200, 0.05, 1e-4),
+        ("cifar10_mimo_original", 3, 390, 250, 0.1, 6e-4),
+    ],
+)
+def test_the_published_recipes(name, members, steps_per_epoch, epochs, rate, decay):
+    spec = spec_of(name)
+    assert spec.total_steps(spec.expected_data()) == steps_per_epoch * epochs
+    found = spec.model.members, spec.train.learning_rate, spec.optimizer.weight_decay
+    assert found == (members, rate, decay)
+
+
+def test_what_follows_from_a_field_follows_its_override():
+    assert spec_of("cifar10_mimo", method="base", data__name="tiny_imagenet") == spec_of(
+        "tiny_imagenet_base"
+    )
+    assert spec_of("cifar10_mimo", train__batch_size=128).train.learning_rate == 0.025
+    assert spec_of("digits_mimo", model__name="preact_resnet").model.depth == 18
+    assert spec_of("cifar10_mimo", train__decay_at="0.5,0.9").train.decay_at == (0.5, 0.9)
+    assert spec_of("folder", data__size=128).model.stem_stride == 4
+    assert not spec_of("digits_mimo").data.flip
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ("--config=cifar10_mimmo", "Did you mean cifar10_mimo"),
+        ("--config.train.epoch=2 --config=digits_mimo", "Did you mean train.epochs"),
+        ("--config=digits_mimo --config.epochs=2", "train.epochs"),
+        ("--config=digits_mimo --config.method=mimmo", "Did you mean mimo"),
+        ("--config=digits_mimo --config.train.epochs=two", "whole number"),
+        ("--config=digits_mimo --config.train.epochs=0", "at least 1"),
+        ("--config=digits_mimo --config.train.batch_size=30", "Try train.batch_size=32"),
+        ("--config=digits_mimo --config.model.depth=12", "10, 16, 22, 28"),
+        ("--config=digits_base --config.model.members=2", "has one member"),
+        ("--config=digits_mimo --config.data.train_limit=5", "Lower train.batch_size"),
+        ("--config=cifar10_mimo --config.data.dir=absent", "does not exist"),
+        ("--config=cifar10_mimo --config.data.dir=.", "neither cifar-10-binary.tar.gz"),
+        ("--config=digits_mimo --workdir=gs://bucket/run", "Mount the bucket"),
+        ("--config=digits_mimo --config.train.schedule=cosin", "Did you mean cosine"),
+        ("--config=digits_mimo --config.train.ema=1", "from 0 to below 1"),
+        ("--config=digits_mimo --config.stripes.count=2", "--plugin=FILE"),
+        ("--config=folder", "--config.data.dir"),
+        ("--config=paper", "is a study"),
+        ("study --config=digits_mimo --workdir=s", "not a study"),
+        ("evalute --workdir=a", "Did you mean evaluate"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_remedy_and_creates_nothing(
+    cli, tmp_path, monkeypatch, flags, remedy
+):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = cli(*flags.split())
+    assert (status, out) == (2, "") and remedy in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_resolved_config_has_the_released_fields_whatever_its_method():
+    config = resolve(cell("cifar10", "base"))
+    assert (config.mixmo.alpha, config.augment.probability, config.model.dropout) == (2, 0.5, 0.1)
+    assert (config.train.momentum, config.model.depth, config.data.size) == (0.9, 28, None)
+    assert resolve(config) == config
+
+
+def test_an_error_in_a_config_file_names_its_line(cli, tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text(
+        "from mimo_jax.config import cell\ndef get_config():\n    cell().train.epoch = 1"
+    )
+    status, _, err = cli(f"--config={path}")
+    assert status == 2 and "mine.py, line 3" in err
+
+
+def test_help_imports_no_heavy_library():
+    code = (
+        "import sys, mimo_jax.main as m\ntry: m.main(['study', '-h'])\nfinally: print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert "--dry_run" in done.stdout and not {"jax", "numpy"} & set(done.stdout.split())

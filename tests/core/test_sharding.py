@@ -1,0 +1,63 @@
+import functools
+import json
+import os
+import re
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from experiments.speed.cases import Case
+from experiments.speed.ours import set_up
+from mimo_jax.core.step import TrainMetrics
+from tests.support import ROOT
+
+
+@pytest.fixture(scope="module")
+def eight():
+    command = [sys.executable, "-m", "tests.core.eight_devices"]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8"}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_eight_devices_take_the_batch_and_the_step_of_one(eight):
+    assert eight["batch_error"] < 1e-4
+    assert eight["step_error"] < 1e-5 < 1e-2 < eight["step_size"]
+
+
+def test_rows_are_split_and_never_gathered(eight):
+    assert eight["feature_map_rows"] == ["8"]
+    assert eight["gathered"] == []
+
+
+def test_batch_norm_sees_the_whole_batch_under_jit(eight):
+    assert eight["batch_statistics"] == [1, 1]
+
+
+def test_pmap_learns_and_keeps_one_set_of_statistics(eight):
+    assert np.mean(eight["pmap_losses"][-8:]) < np.mean(eight["pmap_losses"][:4]) - 0.2
+    assert eight["pmap_drift"] == 0
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+def test_the_step_lowers_to_bfloat16_convolutions_with_no_host_callback(platform):
+    _, data, learner, feed = set_up(Case("wrn", 28, 10, 64, images=64), "bfloat16")
+    state = jax.eval_shape(functools.partial(learner.init, image_shape=data.shape), feed.key)
+    exported = jax.export.export(learner.compiled_step(), platforms=[platform])
+    text = exported(state, TrainMetrics.empty(), feed).mlir_module()
+    bodies = dict(re.findall(r"func\.func \w+ @(\w+)(.*?)(?=func\.func|\Z)", text, re.DOTALL))
+
+    def convolutions(name):
+        own = re.findall(r"stablehlo\.convolution.*-> tensor<[\dx]+x(\w+)>", bodies[name])
+        return own + [c for f in re.findall(r"call @(\w+)", bodies[name]) for c in convolutions(f)]
+
+    # 24 in blocks and 3 shortcuts, each with two gradients; two stems, whose images need none.
+    assert convolutions("main") == ["bf16"] * (27 * 3 + 2 * 2)
+    assert not re.findall(r"custom_call @\w*callback|stablehlo\.(?:send|recv|infeed|outfeed)", text)
+    assert text.count("jax.buffer_donor") + text.count("tf.aliasing_output") == len(
+        jax.tree.leaves(state)
+    )

@@ -1,0 +1,55 @@
+import runpy
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import mimo_jax
+from mimo_jax.core.batch import Feed, epoch_order
+from tests.support import ROOT, spec_of
+
+WATCH_THE_PROCESS = """
+import logging, os, signal, sys, jax, mimo_jax
+
+def settings():
+    loggers = [logging.getLogger(name) for name in ("", "absl", "asyncio")]
+    return (
+        [(logger.level, list(logger.filters), list(logger.handlers)) for logger in loggers],
+        [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)],
+        (sys.unraisablehook, dict(jax.config.values), os.environ.get("XLA_FLAGS")),
+    )
+
+mimo_jax.train, jax.devices()
+before = settings()
+overrides = {"train.epochs": 2, "data.train_limit": 320, "deterministic": True}
+mimo_jax.train("digits_cut_mixmo_cutmix", sys.argv[1], overrides)
+assert settings() == before, [(a, b) for a, b in zip(before, settings()) if a != b]
+"""
+
+
+def test_training_and_loading_leave_the_callers_process_alone(halfway):
+    command = [sys.executable, "-c", WATCH_THE_PROCESS, halfway]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and "Resuming" in done.stderr, done.stderr
+
+
+def test_the_pieces_build_the_batches_that_training_does():
+    spec = spec_of("digits_mimo", data__train_limit=64)
+    (dataset, data), key = spec.load_data(), jax.random.key(0)
+    pieces = mimo_jax.pieces("digits_mimo", *dataset.train)
+    assert pieces.steps == 30 * 4
+    third_epoch = Feed(key, *dataset.train, epoch_order(key, 2, 64))
+    expected = jax.jit(spec.batching(data))(third_epoch, 9)
+    np.testing.assert_array_equal(
+        pieces.build_batch(key, 9, *dataset.train).pixels, expected.pixels
+    )
+    with pytest.raises(mimo_jax.MimoError, match="more than one loop"):
+        mimo_jax.pieces("digits_mimo", *dataset.train, {"augmentation": "camixup"})
+
+
+def test_the_plain_loop_learns(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["own_loop.py", "2"])
+    found = runpy.run_path(f"{ROOT}/examples/own_loop.py")
+    assert (found["member_logits"].argmax(axis=-1) == found["test_labels"]).mean(axis=1).min() > 0.5
