@@ -74,9 +74,8 @@ def _ours(case: Case, precision: str) -> tuple[Any, ...]:
     _, data, learner, feed = set_up(case, precision)
     state = jax.jit(functools.partial(learner.init, image_shape=data.shape))(feed.key)
     batch = jax.jit(learner.batching)(feed, 0)
-    with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
-        differentiate = jax.jit(jax.value_and_grad(learner.forward, has_aux=True))
-        (loss, _), gradients = differentiate(state.params, state.batch_stats, batch)
+    differentiate = jax.jit(jax.value_and_grad(learner.forward, has_aux=True))
+    (loss, _), gradients = differentiate(state.params, state.batch_stats, batch)
     return *jax.device_get((loss, gradients, state.params, batch)), data
 
 

@@ -39,7 +39,8 @@ def main() -> None:
         parser.error("JAX finds no GPU or TPU. Install the cuda or the tpu extra.")
     rivals, small = race.peers(machine["platform"]), Case("wrn", 16, 4, 32)
     comparisons = {"bfloat16": "with_float32"} | ({"pytorch": "with_peer"} if rivals else {})
-    with ThreadPoolExecutor() as pool:  # These are not timed, so they may share the device.
+    # These are not timed, so they may share a GPU. A TPU admits one process at a time.
+    with ThreadPoolExecutor(1 if machine["platform"] == "tpu" else None) as pool:
         learning = pool.submit(race.apart, "check", "short_run")
         compared = pool.map(lambda way: race.apart("agreement", way, small), comparisons.values())
         errors, accuracy = dict(zip(comparisons, compared, strict=True)), learning.result()

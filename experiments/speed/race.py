@@ -46,12 +46,10 @@ def race(
     on_gpu = machine["platform"] == "gpu"
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(process()) for name in ("ours", *rivals)}
-        pending = {}
-        for name, worker in workers.items():
-            pending[name] = worker.submit(_enter, name, case, on_gpu)
-            if not on_gpu:  # There the cores are idle, and all may compile at once.
-                pending[name].result()
-        results = {name: future.result() for name, future in pending.items()}
+        # One at a time, since each side times kernels as it compiles, to choose among them.
+        results = {
+            n: worker.submit(_enter, n, case, on_gpu).result() for n, worker in workers.items()
+        }
         for task in results["ours"]["warm"]:
             turns: dict[str, list[float]] = {n: [] for n in workers if task in results[n]["warm"]}
             for _ in range(rounds):

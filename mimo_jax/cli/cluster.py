@@ -43,3 +43,7 @@ def _connect(coordinator: str | None, count: int | None, index: int | None) -> N
         heartbeat_timeout_seconds=LOST_AFTER_SECONDS,
         shutdown_timeout_seconds=4 * 3600,  # The others wait here while the lead evaluates.
     )
+    if jax.default_backend() == "gpu" and jax.process_count() > 1:
+        # Only host 0 writes the cache. If it alone found a program there, the others would wait
+        # for ever for its share of the autotuning.
+        jax.config.update("jax_enable_compilation_cache", False)

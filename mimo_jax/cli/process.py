@@ -27,6 +27,9 @@ def configure() -> None:
         caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
         jax.config.update("jax_compilation_cache_dir", str(caches / "mimo_jax" / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES" not in os.environ:
+        # XLA's autotuning folder is not made for several runs that write to it at once.
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     silence_checkpoint_echoes()
 
 

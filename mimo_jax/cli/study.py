@@ -1,10 +1,12 @@
 """Run or resume a factorial study, then report."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
 
 from mimo_jax.cli import process
 from mimo_jax.cli.flags import add_accept_plugin_edit, add_config, add_margin
-from mimo_jax.errors import MimoError
+from mimo_jax.errors import MimoError, UsageError
 from mimo_jax.io import console
 from mimo_jax.io.files import local_path
 
@@ -23,6 +25,16 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="OPTIONS",
         help="submit a job array, as in --slurm='--partition=gpu --gres=gpu:1 --time=4:00:00'",
     )
+    parser.add_argument(
+        "--slurm_jobs", type=int, default=256, metavar="N", help="the most jobs that run at once"
+    )
+    parser.add_argument(
+        "--slurm_setup",
+        action="append",
+        default=[],
+        metavar="LINE",
+        help="a shell line that each job runs first, as in 'module load cuda'",
+    )
     add_margin(parser)
     add_accept_plugin_edit(parser)
 
@@ -33,20 +45,25 @@ def run(flags: Namespace) -> None:
     from mimo_jax.config import files
     from mimo_jax.config.studies import StudySpec
     from mimo_jax.store.folder import StudyFolder
-    from mimo_jax.study import launch, local, plan, report, results
+    from mimo_jax.store.status import Status
+    from mimo_jax.study import dry_run, launch, local, plan, report, results
 
     jax.config.update("jax_platforms", "cpu")  # The accelerators are for the runs.
     study = StudySpec.read(files.load(flags.config, "experiments"), flags.overrides)
     folder = StudyFolder(flags.workdir)
     planned = plan.runs(study, folder.path)
     chosen = plan.select(planned, flags.only)
+    array = _slurm_array(flags, folder.path / "slurm")
     if flags.dry_run:
-        print(launch.dry_run(launch.Progress(chosen, study.corrupted, download=False)))
+        progress = launch.Progress(chosen, study.corrupted, download=False)
+        print(dry_run.describe(progress))
+        if array and (
+            count := sum(
+                progress.status(run) not in (Status.DONE, Status.DIVERGED) for run in chosen
+            )
+        ):
+            print(f"\n{array.script(count, progress.data_bytes)}")
         return
-    if flags.slurm is not None:
-        from mimo_jax.study import slurm  # Importing submitit configures logging.
-
-        options = slurm.options(flags.slurm)
     launch.check(folder, planned, chosen, flags.accept_plugin_edit)
     progress = launch.Progress(chosen, study.corrupted)
     folder.add_runs({run.name: run.cell for run in planned})
@@ -54,8 +71,9 @@ def run(flags: Namespace) -> None:
     code = [path for name in (*flags.plugin, flags.config) if (path := local_path(name)).is_file()]
     jobs = progress.jobs(code, process.prepare_worker)
     console.say(f"{len(jobs)} of {len(chosen)} runs to do")
-    if jobs and flags.slurm is not None:
-        slurm.run(jobs, folder.path / "slurm", options)
+    logs = {}
+    if jobs and array:
+        logs = array.run(jobs, progress.data_bytes)
     elif jobs:
         with process.interrupted_with("The study is stopped. The same command resumes it."):
             local.run(jobs, study.runs_per_device)
@@ -63,7 +81,21 @@ def run(flags: Namespace) -> None:
         results.write_csv(folder.path / "results.csv", joined := results.join([folder.path]))
         print(report.write(joined, folder.path / "report", flags.margin))
     finally:
-        if lines := [
-            f"{run.name}: {launch.cause_of_failure(run)}" for run in progress.unfinished()
-        ]:
-            raise MimoError("\n  ".join([f"{len(lines)} of {len(chosen)} runs failed:", *lines]))
+        if failed := progress.unfinished():
+            lines = [f"{len(failed)} of {len(chosen)} runs failed:"]
+            for run in failed:
+                where = f" ({logs[run.name]})" if run.name in logs else ""
+                lines.append(f"{run.name}{where}: {launch.cause_of_failure(run)}")
+            raise MimoError("\n  ".join(lines))
+
+
+def _slurm_array(flags: Namespace, folder: Path) -> Any:
+    if flags.slurm is None:
+        if flags.slurm_setup:
+            raise UsageError("--slurm_setup goes with --slurm.")
+        return None
+    from mimo_jax.study import slurm  # Importing submitit configures logging.
+
+    if not flags.dry_run:
+        slurm.require_sbatch()
+    return slurm.Array.parse(folder, flags.slurm, flags.slurm_setup, flags.slurm_jobs)

@@ -183,7 +183,8 @@ class RunSpec:
         )
 
     def predictor(self, data: DataFacts) -> Predictor:
-        return Predictor(self.network(data), self.train.batch_size, self.deterministic)
+        sharding = Sharding(jax.local_devices(), self.deterministic)
+        return Predictor(self.network(data), self.train.batch_size, sharding)
 
     def batching(self, data: DataFacts) -> Batching:
         return Batching(

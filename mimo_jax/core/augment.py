@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, UInt8
 
+from mimo_jax.core import lookups
 from mimo_jax.core.draws import dirichlet, integers
 from mimo_jax.core.masks import Mask
 
@@ -32,8 +33,7 @@ def crop_and_flip(
     """A random crop of the image padded with black, mirrored half of the time if `flip`."""
     offsets = 2 * padding + 1
     top, left, mirror = integers(key, (offsets, offsets, 1 + flip))
-    padded = jnp.pad(image, ((padding, padding), (padding, padding), (0, 0)))
-    cropped = jax.lax.dynamic_slice(padded, (top, left, 0), image.shape)
+    cropped = lookups.window(image, top, left, padding)
     return jnp.where(mirror, cropped[:, ::-1], cropped)
 
 

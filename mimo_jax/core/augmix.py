@@ -1,6 +1,6 @@
 """AugMix (Hendrycks et al., 2020) with its authors' settings, and Pillow's operations in JAX.
 
-Under `vmap` a switch computes every branch. So each operation is written as a table of grey
+Under `vmap` a switch computes every branch. So each operation is written as a change of grey
 levels or as an affine map, and a link of a chain applies one of each, of which one is the identity.
 """
 
@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike
 
+from mimo_jax.core import lookups
 from mimo_jax.core.augment import Augmentation, Context, Example
 from mimo_jax.core.draws import dirichlet
 
@@ -54,20 +55,18 @@ def operate(image: Pixels, operation: ScalarLike, level: ScalarLike, sign: Scala
     chosen = [operation == index for index in range(len(OPERATIONS))]
 
     def retone(channel: Array) -> Array:
-        table = jnp.select(chosen[: len(TONES)], _tone_tables(channel, level), jnp.arange(256))
-        return table.clip(0, 255)[channel]
+        return jnp.select(chosen[: len(TONES)], _toned(channel, level), channel).clip(0, 255)
 
     maps = _affine_maps(level, sign, *image.shape[:2])
     matrix = jnp.select(chosen[len(TONES) :], maps, jnp.eye(2, 3))
     return _warp(jax.vmap(retone, in_axes=2, out_axes=2)(image), matrix)
 
 
-def _tone_tables(channel: Array, level: ScalarLike) -> list[Array]:
-    grey, darkest, brightest = jnp.arange(256), channel.min(), channel.max()
+def _toned(grey: Array, level: ScalarLike) -> list[Array]:
+    darkest, brightest = grey.min(), grey.max()
     stretched = (grey - darkest) * 255 // jnp.maximum(brightest - darkest, 1)
-    counts = jnp.bincount(channel.ravel(), length=256)
-    step = (channel.size - counts[brightest]) // 255
-    equalised = (step // 2 + counts.cumsum() - counts) // jnp.maximum(step, 1)
+    step = (grey < brightest).sum() // 255
+    equalised = (step // 2 + lookups.darker_counts(grey)) // jnp.maximum(step, 1)
     dropped_bits = 4 + jnp.int32(4 * level)
     return [
         jnp.where(brightest > darkest, stretched, grey),
@@ -97,11 +96,7 @@ def _warp(image: Pixels, matrix: Float[Array, "2 3"]) -> Pixels:
     height, width, _ = image.shape
     rows, columns = jnp.indices((height, width)) + 0.5
     x, y = (a * columns + b * rows + c for a, b, c in matrix)
-
-    def sample(channel: Array) -> Array:
-        return jax.scipy.ndimage.map_coordinates(channel, [y - 0.5, x - 0.5], 1, mode="nearest")
-
-    sampled = jax.vmap(sample, in_axes=2, out_axes=2)(image.astype(jnp.float32))
+    sampled = lookups.bilinear(image.astype(jnp.float32), y - 0.5, x - 0.5)
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     # Pillow truncates. The nudge keeps rounding from darkening a flat area.
     return jnp.where(inside[..., None], (sampled + 1e-3).astype(jnp.int32), 0)

@@ -14,11 +14,12 @@ from mimo_jax.core.sharding import Sharding
 class Predictor:
     """Uses this host's devices alone, so that the lead can evaluate without the others."""
 
-    def __init__(self, network: nn.Module, training_rows: int, deterministic: bool = False) -> None:
-        self.network = network
-        self.sharding = Sharding(jax.local_devices(), deterministic)
+    def __init__(
+        self, network: nn.Module, training_rows: int, sharding: Sharding | None = None
+    ) -> None:
+        self.network, self.sharding = network, sharding or Sharding(jax.local_devices())
         # Without gradients, an accelerator has room for more rows than it trained with.
-        rows = training_rows * (1 if jax.default_backend() == "cpu" else 4)
+        rows = training_rows * (1 if self.sharding.platform == "cpu" else 4)
         self.rows = math.ceil(rows / self.sharding.mesh.size) * self.sharding.mesh.size
         self.predict_batch = self.sharding.compile(self._predict)
 

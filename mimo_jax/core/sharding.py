@@ -21,10 +21,10 @@ class Sharding:
     needs_equal_shares = False
 
     def __init__(self, devices: Sequence[Any], deterministic: bool = False) -> None:
-        self.mesh = Mesh(np.array(devices), (AXIS,))
+        self.mesh, self.platform = Mesh(np.array(devices), (AXIS,)), devices[0].platform
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         # An option of each program, since XLA_FLAGS is read only once, as JAX starts.
-        self.options = {"xla_gpu_deterministic_ops": True} if deterministic else None
+        self.options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
 
     def replicate(self, tree: PyTree) -> PyTree:
         """Puts values that every host holds alike on every device."""
@@ -53,13 +53,17 @@ class Sharding:
 
 
 class PmapSharding(Sharding):
-    """`pmap`. Each device sees its own rows, and so does BatchNorm."""
+    """Each device sees its own rows, and so does BatchNorm.
+
+    This is the `shard_map` that `jax.pmap` is made of, which also takes options and global arrays.
+    """
 
     needs_equal_shares = True
 
     def __init__(self, devices: Sequence[Any], deterministic: bool = False) -> None:
         super().__init__(devices, deterministic)
-        self.replicated = NamedSharding(self.mesh.local_mesh, PartitionSpec())  # As pmap wants.
+        if self.platform == "gpu":  # All gradients in one exchange, not in pieces of 30 MB.
+            self.options["xla_gpu_all_reduce_combine_threshold_bytes"] = 2**30
 
     def split_rows(self, tree: PyTree) -> PyTree:
         device = jax.lax.axis_index(AXIS)
@@ -69,16 +73,12 @@ class PmapSharding(Sharding):
         return jax.lax.pmean(tree, AXIS)
 
     def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
-        mapped = jax.pmap(
-            lambda _, *arguments: function(*arguments),
-            AXIS,
-            in_axes=(0, None, None, None),
-            out_axes=None,
-            devices=list(self.mesh.devices),
-            donate_argnums=tuple(index + 1 for index in donate),
+        # With `check_vma`, gradients would arrive summed over devices already.
+        whole = PartitionSpec()
+        mapped = jax.shard_map(
+            function, mesh=self.mesh, in_specs=whole, out_specs=whole, check_vma=False
         )
-        lanes = np.zeros(len(self.mesh.local_devices))
-        return lambda *arguments: mapped(lanes, *arguments)
+        return super().compile(mapped, donate)
 
 
 SHARDINGS = {"jit": Sharding, "pmap": PmapSharding}

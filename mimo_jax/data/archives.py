@@ -12,16 +12,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import pooch
-import requests
-
+from mimo_jax.data import downloads
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console, files
 
-TIMEOUTS = (5, 15)  # Seconds to connect to each address, and of silence once connected.
-
 
 class Archive(NamedTuple):
+    """An official download, and how a user's own copy of it is recognised."""
+
     url: str
     size: int
     checksum: str
@@ -78,31 +76,17 @@ class Unavailable(UsageError):
 
 @functools.cache  # Checking a large archive again for each of its files would be slow.
 def download(archive: Archive, folder: Path) -> Path:
-    """Nothing is kept unless the checksum matches."""
+    """The archive in `folder`, fetched unless it is there with the right checksum."""
     console.say(f"Fetching {archive.url} ({archive.size / 1e6:,.0f} MB) into {folder}")
-    pooch.get_logger().setLevel("WARNING")
-    fetch = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 20, timeout=TIMEOUTS)
     try:
-        return Path(
-            pooch.retrieve(archive.url, archive.checksum, archive.name, folder, None, fetch)
-        )
-    except requests.RequestException as error:
-        cause = _explain(error)
-    except ValueError:
-        cause = "what arrived has the wrong checksum; it may be a web page or a damaged copy"
-    raise Unavailable(
-        f"Could not download {archive.url}: {cause}.\nTry again, or put {archive.name} in a folder "
-        "and pass --config.data.dir=FOLDER. The digits data needs no download: "
-        "--config=digits_mimo."
-    )
-
-
-def _explain(error: requests.RequestException) -> str:
-    if error.response is not None:
-        return f"the server answered {error.response.status_code}"
-    if isinstance(error, requests.exceptions.ChunkedEncodingError):
-        return "the connection was cut"
-    return f"the server cannot be reached or stopped answering ({type(error).__name__})"
+        downloads.fetch(archive.url, archive.checksum, folder / archive.name)
+    except downloads.Failed as cause:
+        raise Unavailable(
+            f"Could not download {archive.url}: {cause}.\nTry again, or put {archive.name} in a "
+            "folder and pass --config.data.dir=FOLDER. The digits data needs no download: "
+            "--config=digits_mimo."
+        ) from cause
+    return folder / archive.name
 
 
 def find(archive: Archive, given: Path) -> Path:
@@ -169,4 +153,5 @@ class Files(NamedTuple):
 
 
 def prepared_data_dir() -> Path:
+    """Where tfds keeps datasets and downloads."""
     return Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()

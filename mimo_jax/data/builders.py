@@ -23,7 +23,7 @@ from mimo_jax.io import console
 from mimo_jax.io.locks import Lease
 
 
-class _WholeShardWriter(ExampleWriter):
+class WholeShardWriter(ExampleWriter):
     """tfds 4.9's Parquet writer silently drops rows of an iterator, though not of a list."""
 
     def write(self, path: Any, examples: Any) -> Any:
@@ -78,7 +78,7 @@ class BenchmarkBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # 
         return {name: [functools.partial(_examples, split)] for name, split in splits.items()}
 
     def _example_writer(self) -> ExampleWriter:
-        return _WholeShardWriter(self.info.file_format)
+        return WholeShardWriter(self.info.file_format)
 
     def is_prepared(self) -> bool:
         with _quiet():

@@ -4,7 +4,7 @@ import functools
 import io
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,21 +37,15 @@ OFFICIAL_SIZE = 10_000
 
 
 class Corruptions(NamedTuple):
+    """Where the corrupted copies of a benchmark's test set come from."""
+
     clean: Benchmark
     archive: Archive
     folder: str | None  # `data.dir`; None downloads.
 
     def reader(self, kind: str) -> Callable[[int], Split]:
         """Prepares one type. The result reads one severity of it at a time."""
-        from mimo_jax.data.builders import BenchmarkBuilder
-
-        benchmark = self.clean._replace(
-            name=f"{self.clean.name}_c_{kind}",
-            archive=self.archive,
-            patterns=(f"{kind}.npy", "labels.npy"),
-            parse=functools.partial(_parse, kind, self.clean.classes),
-        )
-        builder = BenchmarkBuilder(benchmark, self._place())
+        builder = self._builder(kind)
         builder.prepare()
 
         def read(severity: int) -> Split:
@@ -77,6 +71,20 @@ class Corruptions(NamedTuple):
         if problems:
             first = next(iter(problems.values()))
             console.warn(f"corrupted scores are partial, without {', '.join(problems)}. {first}")
+
+    def needs_download(self) -> bool:
+        return self.folder is None and not all(self._builder(k).is_prepared() for k in TYPES)
+
+    def _builder(self, kind: str) -> Any:
+        from mimo_jax.data.builders import BenchmarkBuilder
+
+        benchmark = self.clean._replace(
+            name=f"{self.clean.name}_c_{kind}",
+            archive=self.archive,
+            patterns=(f"{kind}.npy", "labels.npy"),
+            parse=functools.partial(_parse, kind, self.clean.classes),
+        )
+        return BenchmarkBuilder(benchmark, self._place())
 
     def _place(self) -> Path | None:
         """Beside the clean set, if `data.dir` names that set itself."""

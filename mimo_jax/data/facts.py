@@ -1,5 +1,6 @@
 """What a run records of its data: enough to rebuild the network, and to notice a change."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -65,6 +66,10 @@ class DataFacts(NamedTuple):
             if name in cls._fields
         }
         return cls(**values)
+
+    @property
+    def image_bytes(self) -> int:
+        return (self.train_images + self.val_images + self.test_images) * math.prod(self.shape)
 
     def trains_like(self, other: Self) -> bool:
         """Whether the training images and classes are the same, as far as these facts say."""

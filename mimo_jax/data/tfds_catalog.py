@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from mimo_jax.data import archives, images, own
+from mimo_jax.data.builders import WholeShardWriter
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
 
@@ -15,6 +16,7 @@ _SPLITS = {"train": "train", "validation": "val", "val": "val", "test": "test"}
 
 
 def load(name: str, manual_dir: str | None, size: int) -> Dataset:
+    """Its train, validation and test splits, prepared if need be and resized to `size`."""
     try:
         with contextlib.redirect_stdout(sys.stderr):
             return _load(name, manual_dir, size)
@@ -31,9 +33,11 @@ def load(name: str, manual_dir: str | None, size: int) -> Dataset:
 def _load(name: str, manual_dir: str | None, size: int) -> Dataset:
     builder = tfds.builder(name, data_dir=archives.prepared_data_dir(), try_gcs=False)
     image_key, label_key = _keys(builder.info)
+    if not builder.is_prepared():  # In Parquet, since tfds installs ArrayRecord only on Linux.
+        builder._example_writer = lambda: WholeShardWriter(builder.info.file_format)
     builder.download_and_prepare(
         download_config=tfds.download.DownloadConfig(manual_dir=manual_dir, try_download_gcs=False),
-        file_format=None if builder.is_prepared() else "array_record",
+        file_format=None if builder.is_prepared() else "parquet",
     )
     wanted = [split for split in _SPLITS if split in builder.info.splits]
     own.blank_images(sum(builder.info.splits[split].num_examples for split in wanted), size)

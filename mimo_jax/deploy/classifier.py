@@ -117,9 +117,8 @@ class Classifier:
     def _outputs(
         self, weights: list[PyTree], pixels: UInt8[Array, "image height width channel"]
     ) -> dict[str, Array]:
-        with jax.default_matmul_precision("highest"):
-            predict = functools.partial(self._network.apply, method="predict")
-            logits = jnp.concatenate([predict(part, pixels) for part in weights])  # type: ignore[misc]
+        predict = functools.partial(self._network.apply, method="predict")
+        logits = jnp.concatenate([predict(part, pixels) for part in weights])  # type: ignore[misc]
         log_probs, members = self.calibration.log_probs(logits), len(logits)
         probs, choices = jnp.exp(log_probs), logits.argmax(axis=-1)
         differing = (choices[:, None] != choices).sum(axis=(0, 1))

@@ -8,6 +8,7 @@ from tqdm.auto import tqdm
 
 
 def say(message: str) -> None:
+    """On standard error, above any bar."""
     tqdm.write(message, file=sys.stderr)
 
 
@@ -15,7 +16,9 @@ def warn(message: str) -> None:
     say(f"warning: {message}")
 
 
-def progress(title: str, total: int | None, unit: str, initial: int = 0) -> Any:
+def progress(
+    title: str, total: int | None, unit: str, initial: int = 0, scale: bool = False
+) -> Any:
     """A bar with the time left. A log file gets it every 30 seconds."""
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
@@ -23,6 +26,7 @@ def progress(title: str, total: int | None, unit: str, initial: int = 0) -> Any:
         total=total,
         initial=initial,
         unit=unit,
+        unit_scale=scale,
         mininterval=0.2 if watched else 30,
         maxinterval=60,
         dynamic_ncols=True,
@@ -42,6 +46,7 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Roughly, in the unit that suits it."""
     for unit, length in (("years", 31_557_600), ("months", 2_629_800), ("days", 86_400)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"

@@ -26,8 +26,8 @@ def local_path(path: str | Path) -> Path:
     """Absolute, with `~` expanded. An address is refused."""
     if "://" in str(path) or str(path).startswith("gs:/"):
         raise UsageError(
-            f"{path} is not a local folder. Mount the bucket (for example with gcsfuse) and give "
-            "the path of the mount."
+            f"{path} is not a local folder. Use a disk or a file share, and copy to or from the "
+            "bucket with `gcloud storage rsync --recursive`."
         )
     return Path(path).expanduser().resolve()
 

@@ -22,8 +22,25 @@ def convolve(
         x,
         kernel,
         cpu=functools.partial(cpu_conv.convolve, stride=stride),
+        cuda=lambda x, kernel: cpu_conv.plain(x, _settled(kernel), stride),
         default=functools.partial(cpu_conv.plain, stride=stride),
     )
+
+
+@jax.custom_vjp
+def _settled(kernel: Array) -> Array:
+    """The kernel, whose gradient is written out in the kernel's own order before it is used.
+
+    cuDNN's is transposed. XLA would fuse that into the optimiser's update, which could then not
+    be done in place, and would copy every kernel and its momentum.
+    """
+    return kernel
+
+
+_settled.defvjp(
+    lambda kernel: (kernel, None),
+    lambda _, gradient: (jax.lax.optimization_barrier(gradient.ravel()).reshape(gradient.shape),),
+)
 
 
 class Conv(nn.Module):

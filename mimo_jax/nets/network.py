@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree, Real
 
 from mimo_jax.nets.conv import Conv
+from mimo_jax.nets.norm import FoldedBatchNorm
 from mimo_jax.nets.trunks import Layers, Trunk
 
 
@@ -74,24 +75,25 @@ class Network(nn.Module):
 
     @nn.nowrap
     def features(self, layers: Layers, x: Any) -> Array:
-        return self.architecture.copy(layers=layers, name="trunk")(x)
+        with self._precision():
+            return self.architecture.copy(layers=layers, name="trunk")(x)
 
     @nn.nowrap
     def layers(self, train: bool) -> Layers:
+        # Folding gains nothing on a CPU, and its rounding would change what a float32 run gives.
+        norm = nn.BatchNorm if self.dtype == jnp.float32 else FoldedBatchNorm
         return Layers(
             conv=functools.partial(Conv, dtype=self.dtype),
-            norm=functools.partial(
-                nn.BatchNorm, not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype
-            ),
+            norm=functools.partial(norm, not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype),
         )
 
     @nn.nowrap
     def stem(self, layers: Layers, pixels: Array, name: str) -> Array:
         normalised = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
         size = max(3, 2 * self.stem_stride - 1)  # Wide enough to skip no pixel.
-        return layers.conv(self.architecture.stem_features, size, self.stem_stride, name=name)(
-            normalised
-        )
+        conv = layers.conv(self.architecture.stem_features, size, self.stem_stride, name=name)
+        with self._precision():
+            return conv(normalised)
 
     @nn.nowrap
     def head(self, name: str, use_bias: bool = True) -> nn.Module:
@@ -106,3 +108,8 @@ class Network(nn.Module):
             precision="highest",
             name=name,
         )
+
+    @nn.nowrap
+    def _precision(self) -> Any:
+        """By default, an accelerator would round float32's products to TF32 or bfloat16."""
+        return jax.default_matmul_precision("highest" if self.dtype == jnp.float32 else "default")

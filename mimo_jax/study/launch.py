@@ -8,8 +8,6 @@ from mimo_jax.config.datasets import Source
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.errors import UsageError
 from mimo_jax.evaluation import robustness
-from mimo_jax.io import console
-from mimo_jax.nets import cost
 from mimo_jax.store import status
 from mimo_jax.store.folder import RunFolder, StudyFolder
 from mimo_jax.store.status import Status
@@ -43,18 +41,23 @@ class Progress:
     """
 
     def __init__(self, runs: Sequence[Run], corrupted: bool, download: bool = True) -> None:
-        self.runs, self._corrupted, self._download = runs, corrupted, download
+        self.runs, self.corrupted, self._download = runs, corrupted, download
         self._fingerprint = functools.cache(lambda source: source.fingerprint())
         self._corruption_types = functools.cache(_corruption_types)
         self._loaded: dict[object, DataFacts] = {}
         self.facts = {run.name: self._facts(run) for run in runs}
+
+    @property
+    def data_bytes(self) -> int:
+        """Of the largest dataset's images."""
+        return max(facts.image_bytes for facts in self.facts.values())
 
     def status(self, run: Run) -> Status:
         return status.status(run.folder, run.spec.request, self.facts[run.name])
 
     def unscored(self, run: Run) -> list[str]:
         """The corruption types that can be had, and that the run has no final scores for."""
-        kinds = self._corruption_types(run.spec.source) if self._corrupted else []
+        kinds = self._corruption_types(run.spec.source) if self.corrupted else []
         if self.status(run) is not Status.DONE:
             return kinds
         return [k for k in kinds if k not in robustness.scored_sets(run.folder.metrics() or {})]
@@ -93,43 +96,13 @@ class Progress:
         return self._loaded[key]
 
 
-def dry_run(progress: Progress) -> str:
-    """Each run's state and cost, and the study's."""
-    rows, flop_left, kept, largest = [["Run", "State", "Steps", "FLOP"]], 0.0, 0, 0
-    for run in progress.runs:
-        spec, data, found = run.spec, progress.facts[run.name], progress.status(run)
-        price, total, last = spec.cost(data), spec.total_steps(data), spec.last_step(data)
-        reached = _reached(run) if found is Status.UNFINISHED else 0
-        state = f"at step {reached:,}" if found is Status.UNFINISHED else found.value
-        rows.append([run.name, state, f"{last:,}", f"{price.train_flop * last / total:.1e}"])
-        if found not in (Status.DONE, Status.DIVERGED):
-            flop_left += price.train_flop * max(0, last - reached) / total
-        logits = spec.model.members * data.test_images * len(data.classes)
-        kept += 4 * (price.parameters + logits) + 500_000
-        largest = max(largest, 4 * price.parameters)
-    gpu, cpu = (cost.assumed_rate(accelerated) for accelerated in (True, False))
-    return (
-        f"{console.table(rows, 2)}\n\n{len(progress.runs)} runs, {flop_left:.1e} FLOP left: about "
-        f"{flop_left / gpu / 3600:,.1f} hours on one accelerator at {gpu / 1e12:.0f} TFLOP/s, or "
-        f"{flop_left / cpu / 3600:,.1f} hours on this CPU. Small networks run slower than that.\n"
-        f"Disk: {kept / 1e9:.2f} GB at the end, and up to {5 * largest / 1e9:.2f} GB more for each "
-        "run in progress, besides the data."
-    )
-
-
 def cause_of_failure(run: Run) -> str:
     """The first line of what the run's job left."""
     if (failure := run.folder.path / FAILURE_FILE).exists():
         return failure.read_text().partition("\n")[0]
-    return "it ended without a result: it was killed, or its folder cannot be written"
+    return "it ended without a result: it was killed or cancelled, or its folder cannot be written"
 
 
 def _corruption_types(source: Source) -> list[str]:
     corruptions = source.corruptions()
     return [kind for kind, _ in corruptions.available()] if corruptions else []
-
-
-def _reached(run: Run) -> int:
-    """The step, as a mean over the run's networks."""
-    steps = [max(place.steps(), default=0) for place in run.spec.checkpoint_folders(run.folder)]
-    return sum(steps) // len(steps)

@@ -5,7 +5,7 @@ import multiprocessing.connection
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
@@ -16,20 +16,27 @@ from mimo_jax.io import console
 from mimo_jax.study import runner
 from mimo_jax.study.runner import Job
 
+_ONE_TPU_CHIP = {
+    "TPU_CHIPS_PER_PROCESS_BOUNDS": "1,1,1",
+    "TPU_PROCESS_BOUNDS": "1,1,1",
+    "ALLOW_MULTIPLE_LIBTPU_LOAD": "true",
+}
+
 
 class Slot(NamedTuple):
-    """The part of the machine that one run has. None means all that there is."""
+    """The part of the machine that one run has; by default, all of it."""
 
-    gpu: str | None = None
+    environment: Mapping[str, str] = {}
     cores: Sequence[int] | None = None
 
 
-def slots(platform: str, devices: int, runs_per_device: int) -> list[Slot]:
-    """A TPU's chips belong to one process. Runs that share a CPU split its cores."""
+def slots(platform: str, chips: int, runs_per_device: int) -> list[Slot]:
+    """Runs may share a GPU, or split a CPU's cores. A TPU's chip admits one process."""
     if platform == "gpu":
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names = visible.split(",")[:devices] if visible else map(str, range(devices))
-        return [Slot(gpu=name) for name in names] * runs_per_device
+        sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if runs_per_device > 1 else {}
+        return _by_chip("CUDA_VISIBLE_DEVICES", chips, sharing) * runs_per_device
+    if platform == "tpu" and chips > 1:
+        return _by_chip("TPU_VISIBLE_CHIPS", chips, _ONE_TPU_CHIP)
     if platform == "cpu" and runs_per_device > 1 and hasattr(os, "sched_getaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         count = min(runs_per_device, len(cores))
@@ -44,14 +51,15 @@ def run(jobs: Sequence[Job], runs_per_device: int) -> None:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "sklearn.datasets"])
     with ProcessPoolExecutor(1, context) as probe:
-        free = slots(*probe.submit(_devices).result(), runs_per_device)
-    waiting, running = list(jobs), dict[Any, tuple[Any, Slot]]()
+        platform, chips = probe.submit(_chips).result()
+    waiting = [job._replace(needs_accelerator=platform != "cpu") for job in jobs]
+    free, running = slots(platform, chips, runs_per_device), dict[Any, tuple[Any, Slot]]()
     try:
         while waiting or running:
             while waiting and free:
                 job, slot = waiting.pop(0), free.pop(0)
                 console.say(f"[{len(jobs) - len(waiting)}/{len(jobs)}] {job.name}")
-                process = context.Process(target=_work, args=(job, slot, runs_per_device > 1))
+                process = context.Process(target=_work, args=(job, slot))
                 process.start()
                 running[process.sentinel] = process, slot
             for sentinel in multiprocessing.connection.wait(list(running)):
@@ -65,19 +73,25 @@ def run(jobs: Sequence[Job], runs_per_device: int) -> None:
             process.join()
 
 
-def _devices() -> tuple[str, int]:
+def _by_chip(variable: str, chips: int, more: Mapping[str, str]) -> list[Slot]:
+    visible = os.environ.get(variable)
+    names = visible.split(",")[:chips] if visible else map(str, range(chips))
+    return [Slot({variable: name, **more}) for name in names]
+
+
+def _chips() -> tuple[str, int]:
+    """On older TPUs, a chip is two devices with the same coordinates."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    return jax.default_backend(), jax.local_device_count()
+    if (platform := jax.default_backend()) == "tpu":
+        return platform, len({tuple(device.coords) for device in jax.local_devices()})
+    return platform, jax.local_device_count()
 
 
-def _work(job: Job, slot: Slot, sharing: bool) -> None:
-    job.prepare_process()
-    if slot.gpu is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpu
+def _work(job: Job, slot: Slot) -> None:
+    os.environ.update(slot.environment)
     if slot.cores is not None:
         os.sched_setaffinity(0, slot.cores)
-    if sharing:
-        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    job.prepare_process()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         runner.work(job)

@@ -77,10 +77,11 @@ class Job(NamedTuple):
     corruptions: Sequence[str]  # The types that were found, so that no job tries a download.
     code: Sequence[Path]  # Files to run first, which may register specs.
     prepare_process: Callable[[], None]
+    needs_accelerator: bool = False
 
 
-def work(job: Job) -> None:
-    """A failure is left in the run's folder, for the study to name."""
+def work(job: Job) -> bool:
+    """Returns whether it succeeded. A failure is left in the run's folder, for the study."""
     try:
         _carry_out(job)
     except Interrupted:
@@ -89,11 +90,18 @@ def work(job: Job) -> None:
         text = str(error) if isinstance(error, MimoError) else traceback.format_exc()
         console.say(f"error: {job.name}: {text}")
         cause = text if isinstance(error, MimoError) else f"{type(error).__name__}: {error}"
-        if job.folder.is_dir():
+        with contextlib.suppress(files.DiskError):
             files.write_text(job.folder / FAILURE_FILE, cause)
+        return False
+    return True
 
 
 def _carry_out(job: Job) -> None:
+    if job.needs_accelerator and machine.on_cpu():
+        raise MimoError(
+            "The job was given a GPU or a TPU, but JAX finds none. Install the cuda or the tpu "
+            "extra, and check the drivers and JAX_PLATFORMS."
+        )
     for path in job.code:
         execute(path, "get_config")
     spec, folder = RunSpec.read(job.values), RunFolder(job.folder)

@@ -12,7 +12,7 @@ class _Abandon(BaseException):
 
 
 class Signals:
-    """Notes the first signal. A second Ctrl-C is not put off."""
+    """Notes a signal, and puts the handlers back at the end. A second Ctrl-C is not put off."""
 
     def __init__(self) -> None:
         self.received = 0
@@ -45,7 +45,8 @@ class Signals:
     def _note(self, number: int, _frame: object) -> None:
         if self.received == number == signal.SIGINT:
             raise KeyboardInterrupt
-        self.received = number
+        if self.received != signal.SIGUSR2:  # That one asks for a requeue, whatever follows it.
+            self.received = number
         if self._abandon:
             self._abandon = False
             raise _Abandon

@@ -58,7 +58,7 @@ def test_what_follows_from_a_field_follows_its_override():
         ("--config=digits_mimo --config.data.train_limit=5", "Lower train.batch_size"),
         ("--config=cifar10_mimo --config.data.dir=absent", "does not exist"),
         ("--config=cifar10_mimo --config.data.dir=.", "neither cifar-10-binary.tar.gz"),
-        ("--config=digits_mimo --workdir=gs://bucket/run", "Mount the bucket"),
+        ("--config=digits_mimo --workdir=gs://bucket/run", "gcloud storage rsync"),
         ("--config=digits_mimo --config.train.schedule=cosin", "Did you mean cosine"),
         ("--config=digits_mimo --config.train.ema=1", "from 0 to below 1"),
         ("--config=digits_mimo --config.stripes.count=2", "--plugin=FILE"),

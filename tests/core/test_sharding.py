@@ -11,8 +11,9 @@ import pytest
 
 from experiments.speed.cases import Case
 from experiments.speed.ours import set_up
+from mimo_jax.core.batch import Feed
 from mimo_jax.core.step import TrainMetrics
-from tests.support import ROOT
+from tests.support import ROOT, spec_of
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +62,34 @@ def test_the_step_lowers_to_bfloat16_convolutions_with_no_host_callback(platform
     assert text.count("jax.buffer_donor") + text.count("tf.aliasing_output") == len(
         jax.tree.leaves(state)
     )
+
+
+def lowered(platform, **overrides):
+    spec = spec_of("cifar10_cut_mixmo", model__depth=10, data__train_limit=64, **overrides)
+    data, key, numbers = spec.expected_data(), jax.random.key(0), np.zeros(64, np.int32)
+    learner, feed = (
+        spec.learner(data),
+        Feed(key, np.zeros((64, 32, 32, 3), np.uint8), numbers, numbers),
+    )
+    state = jax.eval_shape(functools.partial(learner.init, image_shape=data.shape), key)
+    traced = learner.compiled_step().trace(state, TrainMetrics.empty(), feed)
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+def test_a_tpu_keeps_float32_whole_and_gathers_no_pixels_but_the_rows():
+    text = lowered("tpu", precision="float32", augmentation="augmix")
+    convolutions = re.findall(r"stablehlo\.convolution.*", text)
+    assert convolutions and all("HIGHEST" in line for line in convolutions)
+    gathered = re.findall(r'"stablehlo\.gather".*-> tensor<([\dx]+)x\w+>', text)
+    large = {shape for shape in gathered if np.prod([int(n) for n in shape.split("x")]) > 64 * 64}
+    assert len(large) == 1 and large.pop().endswith("32x32x3")
+    assert not re.findall(r"\}\) : \(tensor<[\dx]*256xi32>", text)  # A scatter into a histogram.
+
+
+def test_deterministic_is_an_option_of_the_program_and_so_works_after_jax_has_started(monkeypatch):
+    monkeypatch.setattr(jax, "jit", lambda function, compiler_options, **_: compiler_options)
+    for parallel in ("jit", "pmap"):
+        options = (
+            spec_of("digits_mimo", deterministic=True, parallel=parallel).sharding().compile(abs)
+        )
+        assert options == {"xla_gpu_deterministic_ops": True}

@@ -1,11 +1,7 @@
-import hashlib
-import http.server
 import os
 import pickle
 import shutil
-import socket
 import tarfile
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mimo_jax.config.datasets import Cifar10, Digits
+from mimo_jax.config.datasets import Digits
 from mimo_jax.data import archives, formats
 from mimo_jax.data.builders import BenchmarkBuilder
 from mimo_jax.data.corrupted import Corruptions
@@ -157,68 +153,6 @@ def test_a_severity_is_its_fifth_of_the_rows(tmp_path):
             read(severity)
     with pytest.raises(UsageError, match="snow.npy is missing"):
         source.reader("snow")
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(served.status)
-            self.send_header("Content-Length", str(served.length or len(served.body)))
-            self.end_headers()
-            self.wfile.write(served.body)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as served:
-        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
-        yield served
-        served.shutdown()
-
-
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        ("cut", "connection was cut"),
-        ("page", "wrong checksum"),
-        ("changed", "wrong checksum"),
-        ("404", "answered 404"),
-        ("refused", "cannot be reached"),
-        ("silent", "stopped answering"),
-    ],
-)
-def test_a_failed_download_is_explained_caches_nothing_and_can_be_retried(
-    tmp_path, cache, server, monkeypatch, fault, cause
-):
-    monkeypatch.setattr(archives, "TIMEOUTS", (2, 2))
-    good = pack(write_cifar10(tmp_path)).read_bytes()
-
-    def source(port):
-        archive = archives.CIFAR10._replace(
-            url=f"http://127.0.0.1:{port}/cifar-10-binary.tar.gz",
-            checksum=f"md5:{hashlib.md5(good).hexdigest()}",
-        )
-        monkeypatch.setattr(Cifar10, "benchmark", formats.CIFAR10._replace(archive=archive))
-        return Cifar10()
-
-    bodies = {"cut": good[:999], "page": b"<html>" * 340, "changed": good[:-1] + b"!"}
-    server.body, server.status = bodies.get(fault, good), 404 if fault == "404" else 200
-    server.length = len(good) * (fault == "cut")
-    with socket.socket() as idle:
-        idle.bind(("127.0.0.1", 0))
-        if fault == "silent":
-            idle.listen()
-        port = idle.getsockname()[1] if fault in ("refused", "silent") else server.server_port
-        with pytest.raises(UsageError, match=rf"(?s){cause}.*data\.dir.*digits"):
-            source(port).load()
-    assert not [p for p in cache.rglob("*") if p.is_file() and p.suffix != ".json"]
-    server.body, server.status = good, 200
-    assert source(server.server_port).needs_download()
-    assert source(server.server_port).load().train.size == 20
-    assert not source(server.server_port).needs_download()
 
 
 def test_a_limit_samples_across_classes_and_a_hold_out_splits_each():

@@ -139,8 +139,8 @@ class GreyLevels(tfds.core.GeneratorBasedBuilder):
         return {"train": self._generate_examples()}
 
     def _generate_examples(self):
-        for n in range(20):
-            Image.new("L", (5 + n, 6), 200 * (n % 2)).save(file := io.BytesIO(), "png")
+        for n in range(250):  # More than one Parquet batch.
+            Image.new("L", (5 + n % 9, 6), 200 * (n % 2)).save(file := io.BytesIO(), "png")
             yield n, {"image": file.getvalue(), "label": n % 2}
 
 
@@ -149,10 +149,10 @@ class NeedsTensorflow(GreyLevels):
         raise ModuleNotFoundError("No module named 'tensorflow'")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="tfds installs ArrayRecord only on Linux")
-def test_a_tfds_dataset():
+def test_a_tfds_dataset_needs_no_array_record(monkeypatch):
+    monkeypatch.setitem(sys.modules, "array_record.python", None)  # As on macOS.
     dataset = tfds_catalog.load("grey_levels", None, 8)
-    assert (dataset.classes, dataset.train.size, dataset.test.size) == (("dark", "light"), 18, 2)
+    assert (dataset.classes, dataset.train.size, dataset.test.size) == (("dark", "light"), 226, 24)
     np.testing.assert_array_equal(dataset.train.images[:, 0, 0, 2], 200 * dataset.train.labels)
     with pytest.raises(UsageError, match="needs TensorFlow"):
         tfds_catalog.load("needs_tensorflow", None, 8)

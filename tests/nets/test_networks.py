@@ -11,6 +11,7 @@ from mimo_jax.nets.batch_ensemble import BatchEnsembleNetwork
 from mimo_jax.nets.cost import cost_of
 from mimo_jax.nets.mc_dropout import DropoutNetwork
 from mimo_jax.nets.network import Network
+from mimo_jax.nets.norm import FoldedBatchNorm
 from mimo_jax.nets.trunks import PreActResNet, Trunk, WideResNet
 from tests.support import spec_of
 
@@ -113,6 +114,25 @@ def test_the_cpu_kernel_is_the_plain_convolution(monkeypatch, cores, shape, size
 def test_a_strided_convolution_pads_the_top_and_the_left():
     sums = cpu_conv.convolve(jnp.ones((1, 4, 4, 1)), jnp.ones((3, 3, 1, 1)), 2)
     np.testing.assert_array_equal(sums[0, :, :, 0], [[4, 6], [6, 9]])
+
+
+@pytest.mark.parametrize("use_running_average", [False, True])
+def test_the_folded_batch_norm_is_flaxs(use_running_average):
+    x, numbers = jnp.float32(IMAGES).reshape(3, 8, 4, 2) / 99, jnp.array([0.5, 2.0])
+    params, stats = {"scale": numbers, "bias": -numbers}, {"mean": numbers, "var": 1 / numbers}
+
+    def with_gradients(layer):
+        def forward(params, x):
+            y, updated = layer.apply({"params": params, "batch_stats": stats}, x, mutable=True)
+            return jnp.sin(y).sum(), (y, updated["batch_stats"])
+
+        return jax.tree.leaves(jax.jit(jax.grad(forward, (0, 1), has_aux=True))(params, x))
+
+    ours, flaxs = (
+        with_gradients(kind(use_running_average)) for kind in (FoldedBatchNorm, nn.BatchNorm)
+    )
+    for found, expected in zip(ours, flaxs, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_members_share_the_trunk():

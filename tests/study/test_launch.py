@@ -1,4 +1,4 @@
-import os
+import re
 import signal
 
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from mimo_jax.config import files
 from mimo_jax.config.studies import StudySpec
 from mimo_jax.errors import UsageError
-from mimo_jax.study import local, plan, slurm
+from mimo_jax.study import local, plan
 from tests.support import (
     ROOT,
     SMALL_TRUNK,
@@ -68,7 +68,8 @@ def test_a_dry_run_costs_the_paper_without_downloading(cli, tmp_path):
         "study", "--config=paper", "--config.seeds=0", f"--workdir={tmp_path}", "--dry_run"
     )
     assert status == 0 and out.count(" new ") == 36 and not list(tmp_path.iterdir())
-    assert "cifar100_mimo/seed0" in out and "1.9e+18" in out
+    assert re.search(r"cifar100_mimo/seed0 +new +937,500 +1.9e\+18 +2.6", out)
+    assert "CIFAR-100-C.tar (2,918 MB)" in out and "tiny-imagenet-200.zip (248 MB)" in out
 
 
 def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, unbroken, tmp_path):
@@ -120,39 +121,14 @@ def test_the_example_plugins_work_in_workers_and_are_never_imported_unasked(tmp_
     assert f"{metrics(run)['test']['accuracy']:.2%}" in finish(asked)[0]
 
 
-def test_each_gpu_is_a_slot(monkeypatch):
+def test_each_gpu_and_each_tpu_chip_is_a_slot(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
-    assert [slot.gpu for slot in local.slots("gpu", 2, 1)] == ["5", "7"]
-    assert local.slots("tpu", 8, 2) == [local.Slot()]
-
-
-def test_slurm_gets_one_array_with_the_users_options_and_no_job_twice(tmp_path, monkeypatch):
-    commands = {
-        "sbatch": f'cp "$1" {tmp_path}/script; echo Submitted batch job 41',
-        "srun": "",
-        "squeue": "",
-    }
-    for name, body in commands.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(slurm, "_POLL_SECONDS", 0)
-    jobs = [
-        slurm.Job(run.name, run.spec.values, run.folder.path, (), (), print)
-        for run in planned("digits", tmp_path)[:2]
-    ]
-    options = slurm.options("--partition=gpu --cpus-per-task=4 --exclusive --time=1:30:00")
-    slurm.run(jobs, tmp_path / "slurm", options)
-    script = (tmp_path / "script").read_text()
-    for option in ("array=0-1", "partition=gpu", "cpus-per-task=4", "exclusive", "signal=USR2"):
-        assert f"#SBATCH --{option}" in script
-    assert script.count("--time") == 1 and "--time=1:30:00" in script
-
-    (tmp_path / "script").unlink()
-    queue = iter([{"41_0", "41_1"}, set()])
-    monkeypatch.setattr(slurm, "_queued", lambda: next(queue))
-    slurm.run(jobs, tmp_path / "slurm", options)
-    assert not (tmp_path / "script").exists()
+    gpus = [slot.environment for slot in local.slots("gpu", 2, 1)]
+    assert gpus == [{"CUDA_VISIBLE_DEVICES": "5"}, {"CUDA_VISIBLE_DEVICES": "7"}]
+    chips = [slot.environment for slot in local.slots("tpu", 4, 2)]
+    assert [chip["TPU_VISIBLE_CHIPS"] for chip in chips] == ["0", "1", "2", "3"]
+    assert {chip["TPU_PROCESS_BOUNDS"] for chip in chips} == {"1,1,1"}
+    assert local.slots("tpu", 1, 2) == [local.Slot()]
 
 
 def test_label_smoothing_as_a_factor_is_compared_with_the_plain_cell(cli, jobs_here, tmp_path):

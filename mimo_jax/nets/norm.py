@@ -1,0 +1,29 @@
+"""BatchNorm in fewer passes over an accelerator's memory."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+class FoldedBatchNorm(nn.BatchNorm):
+    """Flax's, over the last axis, but folded into x · slope + offset for each channel.
+
+    Its gradient then sums over the map twice, in one pass, where Flax's takes three sums.
+    """
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... channel"]) -> Float[Array, "... channel"]:  # type: ignore[override]
+        shape, axes, full = x.shape[-1:], tuple(range(x.ndim - 1)), x.astype(jnp.float32)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
+        if self.use_running_average:
+            mean, variance = running_mean.value, running_variance.value
+        else:
+            mean = full.mean(axes)
+            variance = jnp.maximum(0, jnp.square(full).mean(axes) - jnp.square(mean))
+            for running, latest in ((running_mean, mean), (running_variance, variance)):
+                running.value = self.momentum * running.value + (1 - self.momentum) * latest
+        slope = self.param("scale", self.scale_init, shape) * jax.lax.rsqrt(variance + self.epsilon)
+        offset = self.param("bias", self.bias_init, shape) - mean * slope
+        return (full * slope + offset).astype(self.dtype or x.dtype)
