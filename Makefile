@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint install
 
 demo: install
-	$(BIN)/mimo-jax --config=digits_cut_mixmo_cutmix
+	$(BIN)/mimo-jax --config=digits_mimo
 
 test: install
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder

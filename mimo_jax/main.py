@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mimo-jax",
         description="Train several classifiers inside one network, and measure their calibration.",
-        epilog="Without a command, trains. Try: mimo-jax --config=digits_cut_mixmo_cutmix",
+        epilog="Without a command, trains. Try: mimo-jax --config=digits_mimo",
     )
     parser.add_argument("--version", action="version", version=f"mimo_jax {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -14,7 +14,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> None:
-    from mimo_jax.study import report, results
+    from mimo_jax.study import pooling, report
 
-    joined = results.join(list(map(local_path, flags.sources)), flags.accept_plugin_edit)
+    joined = pooling.join(list(map(local_path, flags.sources)), flags.accept_plugin_edit)
     print(report.write(joined, local_path(flags.output), flags.margin))

@@ -46,7 +46,7 @@ def run(flags: Namespace) -> None:
     from mimo_jax.config.studies import StudySpec
     from mimo_jax.store.folder import StudyFolder
     from mimo_jax.store.status import Status
-    from mimo_jax.study import dry_run, launch, local, plan, report, results
+    from mimo_jax.study import dry_run, launch, local, plan, pooling, report, results_csv
 
     jax.config.update("jax_platforms", "cpu")  # The accelerators are for the runs.
     study = StudySpec.read(files.load(flags.config, "experiments"), flags.overrides)
@@ -78,7 +78,7 @@ def run(flags: Namespace) -> None:
         with process.interrupted_with("The study is stopped. The same command resumes it."):
             local.run(jobs, study.runs_per_device)
     try:
-        results.write_csv(folder.path / "results.csv", joined := results.join([folder.path]))
+        results_csv.write(folder.path / "results.csv", joined := pooling.join([folder.path]))
         print(report.write(joined, folder.path / "report", flags.margin))
     finally:
         if failed := progress.unfinished():

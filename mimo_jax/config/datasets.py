@@ -29,6 +29,7 @@ class Source:
     size: Annotated[int, Limit("from 8 to 512", lambda side: 8 <= side <= 512)] | None = None
 
     def load(self) -> Dataset:
+        """All of it, before any limit or hold-out."""
         raise NotImplementedError
 
     def fingerprint(self) -> str | None:
@@ -128,6 +129,8 @@ class _Resized(Source):
 @register_dataset("folder")
 @dataclass(frozen=True)
 class Folder(_Resized):
+    """A folder for each class."""
+
     title = "Own images"
 
     def load(self) -> Dataset:
@@ -138,6 +141,8 @@ class Folder(_Resized):
 @register_dataset("arrays")
 @dataclass(frozen=True)
 class Arrays(_Resized):
+    """What `mimo_jax.train` was given as arrays, from the copy that it keeps."""
+
     title = "Own arrays"
 
     def load(self) -> Dataset:
@@ -147,6 +152,8 @@ class Arrays(_Resized):
 @register_dataset("tfds:NAME", section="data")
 @dataclass(frozen=True, kw_only=True)
 class Tfds(_Resized):
+    """Any image-classification dataset that tfds has a builder for."""
+
     name: str
 
     def load(self) -> Dataset:

@@ -17,6 +17,8 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 class Limit(NamedTuple):
+    """What a field's values must be, in words and as a test."""
+
     wording: str
     holds: Callable[[Any], bool]
 

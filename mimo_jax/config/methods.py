@@ -45,6 +45,7 @@ class Method:
         return self.masks(key, members, shape)
 
     def network(self, **attributes: Any) -> Network:
+        """Built from the attributes that every `Network` has."""
         return Network(**attributes)
 
 

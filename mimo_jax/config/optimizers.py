@@ -21,6 +21,7 @@ class Optimizer:
     weight_decay: NonNegative
 
     def build(self, schedule: optax.Schedule, decayed: Decayed) -> optax.GradientTransformation:
+        """`schedule` gives the learning rate, and `decayed` is an optax mask."""
         raise NotImplementedError
 
 

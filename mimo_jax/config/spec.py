@@ -36,6 +36,8 @@ from mimo_jax.store.status import Request
 
 @dataclasses.dataclass(frozen=True)
 class RunSpec:
+    """The chosen specs, the config's sections, and its top-level fields."""
+
     method: Method
     augmentation: Augmentation
     trunk: Trunk
@@ -79,6 +81,7 @@ class RunSpec:
 
     @property
     def title(self) -> str:
+        """As in "MIMO + MixUp on CIFAR-10, seed 0"."""
         text = METHODS[self.values["method"]].title
         if (augmentation := self.values["augmentation"]) != NO_AUGMENTATION:
             text += f" + {AUGMENTATIONS[augmentation].title}"
@@ -153,6 +156,7 @@ class RunSpec:
 
     @property
     def dtype(self) -> Any:
+        """Of the trunk's arithmetic."""
         automatic = "float32" if machine.on_cpu() else "bfloat16"
         return jnp.dtype(automatic if self.precision == "auto" else self.precision)
 
@@ -202,6 +206,7 @@ class RunSpec:
         )
 
     def total_steps(self, data: DataFacts) -> int:
+        """Of the whole schedule, whatever `train.max_steps` is."""
         per_step = self.train.batch_size // self.train.batch_repetition
         if data.train_images < per_step:
             raise UsageError(
@@ -215,6 +220,7 @@ class RunSpec:
         return self.request.last_step(self.total_steps(data))
 
     def schedule(self, data: DataFacts) -> optax.Schedule:
+        """The learning rate at each step."""
         train = self.train
         shape = train.warmup, train.decay_at, train.decay_factor
         return SCHEDULES[train.schedule](train.learning_rate, self.total_steps(data), *shape)

@@ -29,6 +29,8 @@ def factorial(
 
 
 class StudySpec(NamedTuple):
+    """Every combination of the factors' levels, for each seed."""
+
     shared: Values  # What every run has, unless a factor sets it.
     factors: dict[str, tuple[Any, ...]]
     seeds: tuple[int, ...]

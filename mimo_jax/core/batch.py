@@ -32,6 +32,7 @@ class Feed(NamedTuple):
 
     @classmethod
     def first_epoch(cls, key: PRNGKeyArray, images: Any, labels: Any) -> "Feed":
+        """With the order of epoch 0."""
         return cls(key, images, labels, epoch_order(key, 0, len(labels)))
 
 
@@ -62,6 +63,7 @@ class Batching:
 
     @property
     def images_per_step(self) -> int:
+        """Distinct images, before repetition."""
         return self.rows // self.batch_repetition
 
     def steps_per_epoch(self, images: int) -> int:

@@ -128,6 +128,7 @@ class Files(NamedTuple):
             raise self.damaged("it is truncated, or is not an archive") from error
 
     def damaged(self, cause: str) -> UsageError:
+        """The error to raise."""
         return UsageError(f"Cannot use {self.source}: {cause}. Download or unpack it again.")
 
     def _in_folder(self) -> list[Path]:

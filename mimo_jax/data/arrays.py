@@ -36,6 +36,7 @@ def save(
 
 
 def load(path: Path) -> Dataset:
+    """What `save` wrote, with a test split drawn from it."""
     if not path.is_file():
         raise UsageError(f"{path} is missing. Give its new place with --data_dir.")
     with np.load(path, allow_pickle=False) as stored:

@@ -6,6 +6,7 @@ from mimo_jax.data.splits import Dataset, Split
 
 
 def load() -> Dataset:
+    """Grey levels stretched to 0 to 255, and a fixed fifth of each class for testing."""
     from sklearn.datasets import load_digits  # Slow to import, and only needed here.
 
     digits = load_digits()

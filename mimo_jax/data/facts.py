@@ -9,6 +9,8 @@ from mimo_jax.data.splits import ChannelStatistics, Dataset, channel_statistics
 
 
 class DataFacts(NamedTuple):
+    """`train_images` leaves out every hold-out. `official` is as in `Dataset`."""
+
     classes: tuple[str, ...]
     shape: tuple[int, ...]
     mean: tuple[float, ...]

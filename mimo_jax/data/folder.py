@@ -22,6 +22,7 @@ _SPLIT_NAMES = {
 
 
 def load(root: Path, size: int) -> Dataset:
+    """Resized to `size`, with the classes in sorted order."""
     if not root.is_dir():
         raise UsageError(f"data.dir={root} is not a folder.")
     listed = {name: _by_class(folder) for name, folder in _split_folders(root).items()}

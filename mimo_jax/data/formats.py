@@ -19,6 +19,8 @@ class Damaged(ValueError):
 
 
 class Contents(dict[str, bytes]):
+    """Files by name. Asking for one that is absent raises `Damaged`."""
+
     def __missing__(self, name: str) -> bytes:
         raise Damaged(f"{name} is missing")
 
@@ -27,6 +29,7 @@ class Contents(dict[str, bytes]):
             self[name]
 
     def lines(self, name: str) -> list[str]:
+        """Those of a text file that are not blank."""
         lines = self[name].decode("utf-8-sig", "replace").splitlines()
         return [line.strip() for line in lines if line.strip()]
 
@@ -35,6 +38,8 @@ Parsed = tuple[dict[str, Split], Sequence[str]]
 
 
 class Benchmark(NamedTuple):
+    """A published dataset: its archive, the files to read from it, and what they should hold."""
+
     name: str
     archive: Archive
     patterns: tuple[str, ...]

@@ -27,6 +27,7 @@ class Unreadable(UsageError):
 
 
 def is_litter(name: str) -> bool:
+    """Whether a system or a tool left this, as with `.DS_Store`."""
     return name.startswith(".") or name.lower() in _LITTER
 
 
@@ -49,6 +50,7 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def read(path: Path, shape: tuple[int, ...]) -> UInt8[np.ndarray, "height width channel"]:
+    """A file's pixels by `RESIZE_RULE`. Raises `Unreadable`."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Of odd metadata, or of a size that is checked below.

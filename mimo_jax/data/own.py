@@ -14,6 +14,7 @@ _CLASSES_LISTED = 200
 
 
 def blank_images(count: int, size: int) -> np.ndarray:
+    """Room for the images, unless they would pass the limit."""
     if (needed := count * size * size * 3) > MAX_BYTES:
         raise UsageError(
             f"{count:,} images at data.size={size} take {needed / 1e9:.1f} GB, and the limit is "
@@ -38,6 +39,7 @@ def dataset(splits: Mapping[str, Split], classes: Sequence[str]) -> Dataset:
 
 
 def describe(data: Dataset) -> None:
+    """Prints each class's counts, and warns of what would flatter the scores."""
     splits = {"train": data.train, "val": data.val, "test": data.test}
     present = {name: split for name, split in splits.items() if split is not None}
     counts = np.array(

@@ -38,6 +38,7 @@ class Split(NamedTuple):
         return self.take(~held), self.take(held)
 
     def digest(self) -> str:
+        """Of the pixels and the labels, in order."""
         content = hashlib.sha256(np.ascontiguousarray(self.images).data)
         content.update(self.labels.astype("<i4").tobytes())
         return content.hexdigest()[:16]

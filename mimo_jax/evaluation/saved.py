@@ -20,6 +20,7 @@ _ROW_NAMES = ("", "id", "index", "path", "file", "filename", "image")
 
 
 def score_file(path: Path) -> Summary:
+    """docs/reference.md lists the kinds of file."""
     if not path.is_file():
         raise UsageError(f"{path} is not a file. Give an .npz or a .csv of predictions.")
     if path.suffix.lower() == ".npz":

@@ -48,5 +48,6 @@ def eval_set(name: str) -> EvalSet:
 
 
 def title(name: str) -> str:
+    """As in "CIFAR-10-C"."""
     dataset, images = names().get(name, (name, CLEAN))
     return DATASETS.title(dataset) + images.title_suffix

@@ -18,6 +18,8 @@ class Busy(Exception):
 
 
 class Lease:
+    """A lock file that its holder keeps touching."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lost = False  # True once another process has taken over, as after a long suspension.

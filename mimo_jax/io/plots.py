@@ -32,6 +32,7 @@ def styled() -> Any:
 
 
 def save(figure: Figure, path: Path) -> None:
+    """Whole or not at all, in the format of the path's suffix."""
     with files.replacing(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A class name in another script.
         figure.savefig(file, format=path.suffix[1:], dpi=150)

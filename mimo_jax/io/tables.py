@@ -45,6 +45,7 @@ class Csv(NamedTuple):
         return values
 
     def error(self, row: int, problem: str) -> UsageError:
+        """The error to raise, which names the row's line."""
         return UsageError(f"{self.path}, line {self.lines[row]}: {problem}.")
 
 
@@ -71,6 +72,7 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
 
 
 def column_name(heading: str) -> str:
+    """One spelling for `True label`, `true-label` and `TRUE_LABEL`."""
     return re.sub(r"[\s-]+", "_", _PERCENT_HEADING.sub("", heading.strip().lower()))
 
 
@@ -101,10 +103,12 @@ def guard(cell: Any) -> Any:
 
 
 def unguard(text: str) -> str:
+    """The reverse of `guard`."""
     return text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA_STARTS) else text
 
 
 def to_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """With each cell guarded."""
     text = io.StringIO()
     csv.writer(text).writerows([guard(cell) for cell in row] for row in rows)
     return text.getvalue()

@@ -9,6 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 
 class Answers(NamedTuple):
+    """The top label's confidence, and whether it is right."""
+
     confidence: Float[Array, " image"]
     correct: Bool[Array, " image"]
 

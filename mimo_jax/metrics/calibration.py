@@ -14,6 +14,8 @@ ANSWERED = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 class Calibration(NamedTuple):
+    """Fitted on `images` held-out images. A threshold is the least probability in a set."""
+
     images: int
     temperature: float
     coverage: float
@@ -41,13 +43,16 @@ class Calibration(NamedTuple):
         )
 
     def log_probs(self, member_logits: MemberLogits) -> Float[Array, "image classes"]:
+        """Pooled, then scaled by the temperature."""
         return temperature.scaled(ensemble.log_mean_probs(member_logits), self.temperature)
 
     def thresholds(self, per_class: bool) -> Float[Array, " classes"]:
+        """Each class's own, or the common one for each class."""
         common = [self.threshold] * len(self.class_thresholds)
         return jnp.array(self.class_thresholds if per_class else common)
 
     def assess(self, member_logits: MemberLogits, labels: Labels) -> dict[str, Any]:
+        """Scores after scaling, and how the sets, the classes and the surest answers do."""
         labels, log_probs = np.asarray(labels), self.log_probs(member_logits)
         probs = np.exp(log_probs)
         classes, predicted = probs.shape[1], probs.argmax(axis=1)

@@ -56,6 +56,7 @@ def top_label(probs: Probs, labels: Labels) -> Answers:
 def of_label(
     values: Float[Array, "image classes"], labels: Integer[Array, " image"]
 ) -> Float[Array, " image"]:
+    """Each image's value for its true class."""
     return jnp.take_along_axis(values, labels[:, None], axis=1)[:, 0]
 
 

@@ -71,15 +71,18 @@ class Network(nn.Module):
 
     @nn.nowrap
     def dropout(self, keys: Array | None) -> Callable[[Array], Array]:
+        """What `layers.dropout` does; here, nothing."""
         return lambda x: x
 
     @nn.nowrap
     def features(self, layers: Layers, x: Any) -> Array:
+        """The trunk's output."""
         with self._precision():
             return self.architecture.copy(layers=layers, name="trunk")(x)
 
     @nn.nowrap
     def layers(self, train: bool) -> Layers:
+        """What the stems and the trunk are built from."""
         # Folding gains nothing on a CPU, and its rounding would change what a float32 run gives.
         norm = nn.BatchNorm if self.dtype == jnp.float32 else FoldedBatchNorm
         return Layers(
@@ -89,6 +92,7 @@ class Network(nn.Module):
 
     @nn.nowrap
     def stem(self, layers: Layers, pixels: Array, name: str) -> Array:
+        """A member's first convolution, on normalised pixels."""
         normalised = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
         size = max(3, 2 * self.stem_stride - 1)  # Wide enough to skip no pixel.
         conv = layers.conv(self.architecture.stem_features, size, self.stem_stride, name=name)

@@ -8,6 +8,7 @@ _LEAST_CHANNELS = 64  # Below this, the transforms cost more than they save.
 
 
 def suits(x: Float[Array, "row height width inputs"], kernel: Float[Array, "3 3 inputs _"]) -> bool:
+    """Whether the map divides into tiles, and has the channels to gain."""
     return min(kernel.shape[2:]) >= _LEAST_CHANNELS and x.shape[1] % 4 == x.shape[2] % 4 == 0
 
 
@@ -39,6 +40,7 @@ def convolve(
     x: Float[Array, "row height width inputs"],
     kernel: Float[Array, "3 3 inputs outputs"],
 ) -> Float[Array, "row height width outputs"]:
+    """At stride 1, padded by 1."""
     rows, height, width, inputs = x.shape
     products = _transformed_tiles(x) @ _transform(_KERNEL, kernel.reshape(9, inputs, -1))
     tiles = _transform(_RESULT, products).reshape(4, 4, rows, height // 4, width // 4, -1)

@@ -38,6 +38,7 @@ class Checkpoints:
             self._manager.close()
 
     def save(self, step: int, items: Mapping[str, PyTree]) -> None:
+        """Starts the save. `check` says whether it has failed."""
         self.folder.check_claim()
         arguments = {name: ocp.args.StandardSave(_sealed(tree)) for name, tree in items.items()}
         with self._writing():

@@ -104,6 +104,7 @@ class RunFolder(_Folder):
             yield
 
     def check_claim(self) -> None:
+        """Raises if another process has taken the folder over."""
         if self._lease.lost:
             raise MimoError(f"This process has lost its lock on {self}, so it stops unsaved.")
 
@@ -113,6 +114,7 @@ class RunFolder(_Folder):
         return sorted(int(path.name) for path in saved if path.name.isdigit())
 
     def has_checkpoint(self) -> bool:
+        """Its own, or a member's."""
         return any(folder.steps() for folder in (self, *self.members()))
 
     def member(self, index: int | str) -> "RunFolder":
@@ -138,6 +140,7 @@ class RunFolder(_Folder):
         self.write_config(config)
 
     def config(self) -> dict[str, Any]:
+        """As stored: it may lack the fields of later releases."""
         self.record()  # A newer format is refused before anything else is read.
         return self._required("config.json")
 

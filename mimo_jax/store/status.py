@@ -13,6 +13,8 @@ ACCEPT_HINT = "If the edit changes no result, repeat the command with --accept_p
 
 
 class Status(enum.Enum):
+    """What a folder is to the run that is asked of it."""
+
     NEW = "new"  # Nothing here can be used, and nothing blocks.
     OTHER = "holds another run"
     UNFINISHED = "unfinished"  # There are steps to take, or scores to make anew.

@@ -45,6 +45,7 @@ class Study:
         self.comparisons = self._compare()
 
     def scored(self, cell: Cell) -> list[Result]:
+        """The cell's runs that have scores."""
         return [result for result in self.runs.get(cell, ()) if result.scores]
 
     def by_seed(self, cell: Cell, score: str) -> dict[str, float]:
@@ -63,6 +64,7 @@ class Study:
         return estimate(difference(self.effect(cell, score), on_base))
 
     def is_partial(self, group: Group) -> bool:
+        """Whether any of its scores lack some corruption types."""
         return any(run.partial for cell in self.groups[group] for run in self.scored(cell))
 
     def group_title(self, group: Group) -> str:
@@ -146,10 +148,12 @@ def group_of(cell: Cell) -> Group:
 
 
 def unaugmented(cell: Cell) -> Cell:
+    """The cell that this one is compared with."""
     return cell._replace(augmentation=NO_AUGMENTATION)
 
 
 def is_ensemble(method: str) -> bool:
+    """A method that is not known counts as one."""
     return method not in METHODS or METHODS[method].spec.ensemble
 
 

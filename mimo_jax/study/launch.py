@@ -63,6 +63,7 @@ class Progress:
         return [k for k in kinds if k not in robustness.scored_sets(run.folder.metrics() or {})]
 
     def unfinished(self) -> list[Run]:
+        """Those that are not done, or that lack corrupted scores."""
         return [
             run for run in self.runs if self.status(run) is not Status.DONE or self.unscored(run)
         ]

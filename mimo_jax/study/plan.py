@@ -20,6 +20,8 @@ _CELL_FIELDS = ("data.name", "method", "augmentation", treatments.SMOOTHING)
 
 
 class Run(NamedTuple):
+    """One cell of a study, with one seed."""
+
     name: str  # Its folder within the study's.
     spec: RunSpec
     cell: dict[str, Any]  # Its place in the study, as study.json keeps it.

@@ -28,6 +28,7 @@ class Estimate(NamedTuple):
 
     @property
     def low(self) -> float:
+        """The one-sided t bound at `LEVEL`, as is `high`."""
         return self.mean - self._reach
 
     @property
@@ -53,6 +54,7 @@ class Estimate(NamedTuple):
         return "harms" if low > margin else "inconclusive"
 
     def wording(self, margin: float) -> str:
+        """The verdict as a report gives it."""
         verdict = self.verdict(margin)
         if verdict == "no_harm" and self.low > 0:
             return "worse, within the margin"

@@ -22,6 +22,7 @@ def has_smoothing(treatment: str) -> bool:
 
 
 def title(treatment: str) -> str:
+    """As in "CutMix + Smoothing 0.1"."""
     titles = (AUGMENTATIONS.title(part) for part in treatment.split("+"))
     return (
         " + ".join(titles).replace(_MARK, "Smoothing ")

@@ -37,6 +37,8 @@ def starting_state(
 
 
 class Checkpointer:
+    """Saves at the config's intervals, and at the end."""
+
     def __init__(
         self, every: CheckpointSection, learner: Learner, store: checkpoints.Checkpoints
     ) -> None:

@@ -41,7 +41,5 @@ def _quick_overrides(spec: RunSpec, data: DataFacts) -> str:
     epochs = max(1, int(rows / spec.train.batch_repetition / images))
     values = {"model.name": "wrn", "model.depth": 10, "model.width": 1, "train.epochs": epochs}
     values |= {"model.stem_stride": spec.model.stem_stride, "data.train_limit": images}
-    if spec.model.name == "wrn":
-        del values["model.name"], values["model.stem_stride"]
     flags = [f"--config.{field}={value}" for field, value in values.items()]
     return " ".join([*flags, "--workdir=runs/quick"])

@@ -27,6 +27,7 @@ class Signals:
             signal.signal(number, handler)
 
     def listen(self) -> None:
+        """From now on. Only the main thread can."""
         if not self._previous and threading.current_thread() is threading.main_thread():
             numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
             self._previous = {number: signal.signal(number, self._note) for number in numbers}

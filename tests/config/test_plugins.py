@@ -9,7 +9,7 @@ from PIL import Image
 import mimo_jax
 from mimo_jax.config import cell, files, resolve
 from mimo_jax.config.spec import RunSpec
-from mimo_jax.study import results
+from mimo_jax.study import pooling
 from tests.support import RELEASED_PLUGINS, ROOT, SMALL_TRUNK, TINY, metrics, rows_of, spec_of
 
 STUDY = "study", "--config=digits", *TINY[1:], *SMALL_TRUNK
@@ -78,8 +78,8 @@ def test_a_run_is_not_resumed_or_pooled_across_an_edit(cli, no_figures, tmp_path
     rows = "".join(f"digits,mine,none,{n},0.9,0.3,0.1,method=mine@{n}\n" for n in (0, 1))
     (table := tmp_path / "r.csv").write_text(header + rows)
     with pytest.raises(mimo_jax.MimoError, match="method=mine was edited between"):
-        results.join([table])
-    assert len(results.join([table], accept_plugin_edit=True)) == 2
+        pooling.join([table])
+    assert len(pooling.join([table], accept_plugin_edit=True)) == 2
 
 
 def test_a_run_keeps_the_fields_of_only_the_plugins_that_it_uses():

@@ -9,7 +9,7 @@ from mimo_jax.config.registry import AUGMENTATIONS, METHODS
 from mimo_jax.evaluation.sets import CLEAN as CLEAN_IMAGES
 from mimo_jax.evaluation.sets import CORRUPTED
 from mimo_jax.io import plots
-from mimo_jax.study import claims, results
+from mimo_jax.study import claims, pooling
 from mimo_jax.study.analysis import Study
 from mimo_jax.study.report import figures, latex, sections
 from mimo_jax.study.results import Cell, Result
@@ -28,7 +28,7 @@ def read(tmp_path):
         paths = [tmp_path / f"{n}.csv" for n in range(len(texts))]
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text, encoding="utf-8")
-        return results.join(paths)
+        return pooling.join(paths)
 
     return join
 
@@ -61,7 +61,7 @@ def test_a_report_from_a_csv_keeps_names_as_text(cli, tmp_path):
     assert sorted(map(base64.b64decode, shown)) == sorted(saved) and len(saved) == 2
     assert len(re.findall(r"(?:src|href)=", html)) == len(shown)  # No link leaves the page.
     assert out.endswith(f"Report: {tmp_path}/report.html\n")
-    assert results.join([tmp_path / "joined.csv"]) == results.join([source])
+    assert pooling.join([tmp_path / "joined.csv"]) == pooling.join([source])
 
 
 def test_a_spreadsheets_file_gives_the_clean_files_results(read):

@@ -10,7 +10,7 @@ import jinja2
 from mimo_jax import __version__
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console, files, plots, tables
-from mimo_jax.study import results as results_table
+from mimo_jax.study import results_csv
 from mimo_jax.study.analysis import Study
 from mimo_jax.study.report import figures, latex, sections
 from mimo_jax.study.results import Result
@@ -34,7 +34,7 @@ def write(results: Sequence[Result], output: Path, margin: float) -> str:
                 plots.save(figure, path := output / "figures" / f"{name}.{suffix}")
             pictures[name] = base64.b64encode(path.read_bytes()).decode()
     _write_verdicts(output / "verdicts.csv", study)
-    results_table.write_csv(output / "joined.csv", results)
+    results_csv.write(output / "joined.csv", results)
 
     answer, cautions = sections.answer(study), sections.cautions(study)
     page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(

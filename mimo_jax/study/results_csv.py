@@ -1,0 +1,102 @@
+"""Results as a table: ours, or anyone's with the same first columns."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mimo_jax.config.augmentations import NO_AUGMENTATION
+from mimo_jax.config.registry import AUGMENTATIONS, METHODS
+from mimo_jax.evaluation import sets
+from mimo_jax.io import files, tables
+from mimo_jax.study.results import EXTRA_SCORES, METRICS, Cell, Result, stored_name
+
+_KEYS = ("dataset", "method", "augmentation", "seed")
+_LABELS = ("variant", "status", "reduced", "partial", "recipe", "plugins")
+
+
+def write(path: Path, results: Sequence[Result]) -> None:
+    """A row for each run that has begun."""
+    rows: list[list[Any]] = [[*_KEYS, *METRICS, *map(stored_name, EXTRA_SCORES), *_LABELS]]
+    for result in (result for result in results if result.status != "not run"):
+        rows.append(
+            [
+                *result.cell[:3],
+                result.seed,
+                *(result.scores.get(name, math.nan) for name in METRICS),
+                *(result.scores.get(name, "") for name in EXTRA_SCORES),
+                result.cell.variant,
+                *(getattr(result, name) for name in _LABELS[1:]),
+            ]
+        )
+    files.write_text(path, tables.to_csv(rows))
+
+
+def read(path: Path) -> Iterator[Result]:
+    """Scores that no model could have are refused."""
+    table = tables.read(path, (*_KEYS, *METRICS))
+    present = [name for name in (*METRICS, *EXTRA_SCORES) if stored_name(name) in table.columns]
+    numbers = {name: table.numbers(stored_name(name), blanks=True) for name in present}
+    texts = {name: table.texts(name) for name in (*_KEYS, *_LABELS) if name in table.columns}
+    spellings: dict[tuple[str, str], str] = {}
+    for row in range(len(table.rows)):
+        text = {name: texts[name][row] if name in texts else "" for name in (*_KEYS, *_LABELS)}
+        if blank := [name for name in ("dataset", "method", "seed") if not text[name]]:
+            raise table.error(row, f"{blank[0]} is empty; fill it in on every row")
+        names = [
+            spellings.setdefault((name, text[name].casefold()), _known_name(name, text[name]))
+            for name in _KEYS[:3]
+        ]
+        scores = {name: v[row] for name, v in numbers.items() if math.isfinite(v[row])}
+        if all(name in scores for name in METRICS):
+            if problem := _impossible(scores):
+                raise table.error(row, problem)
+            status = "done"
+        else:
+            scores, status = {}, text["status"] or "no scores"
+        seed = re.sub(r"^0*(\d+)[.,]?0*$", r"\1", text["seed"])
+        place = Cell(names[0], names[1], names[2], text["variant"])
+        yield Result(
+            place,
+            seed,
+            scores,
+            status,
+            text["reduced"],
+            text["partial"],
+            text["recipe"],
+            text["plugins"],
+        )
+
+
+def _impossible(scores: Mapping[str, float]) -> str | None:
+    accuracy, nll, ece = (scores[name] for name in METRICS)
+    remedy = 'Give fractions, or head each column of percentages as in "ece (%)"'
+    if min(accuracy, nll, ece) < 0:
+        return "accuracy, nll and ece cannot be negative"
+    if max(accuracy, ece) > 1:
+        return f"accuracy {accuracy:g} and ece {ece:g} cannot both be fractions. {remedy}"
+    # ECE ≤ mean(1 − p(label)) ≤ 1 − exp(−NLL), which exposes percentages that are below 1.
+    if ece > 1 - math.exp(-nll) + 0.005:
+        return f"no model has ece {ece:g} with nll {nll:g}, so it may be in percent. {remedy}"
+    return None
+
+
+def _known_name(column: str, text: str) -> str:
+    """`Cut-MixMo` is cut_mixmo, and `CIFAR-10-C` is cifar10_c. Other names stay as written."""
+
+    def squeezed(name: str) -> str:
+        return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+    aliases = {
+        "dataset": {
+            dataset + images.adjective: name for name, (dataset, images) in sets.names().items()
+        },
+        "method": {"basemodel": "base", "baseline": "base"},
+        "augmentation": dict.fromkeys(("", "no", "noaugmentation", "–", "—"), NO_AUGMENTATION),
+    }[column]
+    known = {squeezed(alias): name for alias, name in aliases.items()}
+    names: Any = {"dataset": sets.names(), "method": METHODS, "augmentation": AUGMENTATIONS}[column]
+    known |= {squeezed(name): name for name in names}
+    return known.get(squeezed(text), text)
