@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/mimo-jax --config=digits_mimo
 
 test: install
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -17,5 +17,8 @@ def __getattr__(name: str) -> Any:
     if name in ("config", "metrics", "study"):
         return importlib.import_module(f"mimo_jax.{name}")
     if name in __all__:
-        return getattr(importlib.import_module("mimo_jax.api"), name)
+        from mimo_jax.io.console import leaving_logging_unconfigured
+
+        with leaving_logging_unconfigured():
+            return getattr(importlib.import_module("mimo_jax.api"), name)
     raise AttributeError(f"module 'mimo_jax' has no attribute {name!r}")

@@ -33,6 +33,7 @@ from mimo_jax.deploy.classifier import Classifier
 from mimo_jax.deploy.classifier import Predictions as Predictions
 from mimo_jax.errors import MimoError as MimoError
 from mimo_jax.errors import UsageError
+from mimo_jax.io import console
 from mimo_jax.nets.network import Network
 from mimo_jax.nets.trunks import Trunk as Trunk
 from mimo_jax.store.folder import RunFolder
@@ -69,7 +70,8 @@ def train(
         values |= {"data.name": "arrays", "data.size": size}
         RunSpec.read(values)  # Refuses a bad config before the images are written.
         values["data.dir"] = arrays.save(folder.path, images, labels, classes, size)
-    train_and_score(RunSpec.read(values), folder, accept_plugin_edit)
+    with console.leaving_logging_unconfigured():
+        train_and_score(RunSpec.read(values), folder, accept_plugin_edit)
     return load(folder.path)
 
 

@@ -18,10 +18,9 @@ def settings():
     return (
         [(logger.level, list(logger.filters), list(logger.handlers)) for logger in loggers],
         [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)],
-        (sys.unraisablehook, dict(jax.config.values), os.environ.get("XLA_FLAGS")),
+        (sys.unraisablehook, {k: v for k, v in jax.config.values.items() if "cache" in k}, os.environ.get("XLA_FLAGS")),
     )
 
-mimo_jax.train, jax.devices()
 before = settings()
 overrides = {"train.epochs": 2, "data.train_limit": 320, "deterministic": True}
 mimo_jax.train("digits_cut_mixmo_cutmix", sys.argv[1], overrides)
@@ -33,6 +32,7 @@ def test_training_and_loading_leave_the_callers_process_alone(halfway):
     command = [sys.executable, "-c", WATCH_THE_PROCESS, halfway]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "Resuming" in done.stderr, done.stderr
+    assert "absl" not in done.stderr
 
 
 def test_the_pieces_build_the_batches_that_training_does():

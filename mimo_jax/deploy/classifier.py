@@ -41,7 +41,8 @@ class Classifier:
     """Needs only the run folder. Computes in full float32 on any device, as an export does."""
 
     def __init__(self, workdir: str | Path) -> None:
-        self._run = Trained(RunFolder(workdir))
+        with console.leaving_logging_unconfigured():
+            self._run = Trained(RunFolder(workdir))
         self._network = self._run.predictor.network.clone(dtype=jnp.float32)
         self._compiled = jax.jit(self._outputs)
         self.classes: tuple[str, ...] = self._run.data.classes

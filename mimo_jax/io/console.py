@@ -1,7 +1,9 @@
 """Text for a person: progress on standard error, and aligned tables."""
 
+import contextlib
+import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -14,6 +16,17 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     say(f"warning: {message}")
+
+
+@contextlib.contextmanager
+def leaving_logging_unconfigured() -> Iterator[None]:
+    """Orbax logs through absl, which calls `basicConfig` and so would pre-empt the caller's."""
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(placeholder)
 
 
 def progress(

@@ -64,7 +64,7 @@ def restore(folder: RunFolder, shapes: Mapping[str, PyTree]) -> tuple[int, dict[
     steps = folder.steps()
     if not steps:
         raise UsageError(f"{folder} has no checkpoint yet. Train there first, or check --workdir.")
-    with contextlib.closing(_manager(folder, read_only=True)) as manager:
+    with contextlib.closing(_manager(folder)) as manager:
         for step in reversed(steps):
             try:
                 return step, {name: _read(manager, step, name, shapes[name]) for name in shapes}

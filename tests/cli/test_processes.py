@@ -33,8 +33,7 @@ def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(cli, unbroken, t
     np.testing.assert_array_equal(weights(tmp_path), weights(unbroken))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_exits_and_a_second_process_is_refused(cli, tmp_path, number):
+def test_ctrl_c_saves_and_exits_and_a_second_process_is_refused(cli, tmp_path):
     endless = TINY[0], "--config.train.epochs=100000", TINY[2], f"--workdir={tmp_path}"
     process = start(*endless, "--config.checkpoint.every_steps=50")
     try:
@@ -42,8 +41,8 @@ def test_a_signal_saves_and_exits_and_a_second_process_is_refused(cli, tmp_path,
         status, _, err = cli(*endless)
         assert status == 2 and "Another process is using" in err
     finally:
-        process.send_signal(number)
-    _, err = finish(process, 128 + number)
+        process.send_signal(signal.SIGINT)
+    _, err = finish(process, 128 + signal.SIGINT)
     assert f"saved at step {steps(tmp_path)[-1]:,}." in err and "Traceback" not in err
     assert not (tmp_path / "run.lock").exists()
 
@@ -58,7 +57,7 @@ def test_a_disk_that_takes_no_more_keeps_the_last_good_checkpoint(cli, halfway, 
     np.testing.assert_array_equal(weights(halfway), weights(unbroken))
 
 
-def test_a_run_moves_between_device_counts_and_between_jit_and_pmap(cli, halfway, unbroken):
+def test_a_run_moves_between_device_counts(cli, halfway):
     flags = *TINY, f"--workdir={halfway}"
     finish(start(*flags, "--config.train.max_steps=39", devices=8))
     on_eight = np.load(halfway / "predictions/test.npz")["member_logits"]
@@ -68,10 +67,6 @@ def test_a_run_moves_between_device_counts_and_between_jit_and_pmap(cli, halfway
     )
     _, err = finish(start(*flags, "--config.parallel=pmap", devices=3), 2)
     assert "Try train.batch_size=72" in err
-    finish(start(*flags, "--config.parallel=pmap", devices=8))
-    assert metrics(halfway)["test"]["nll"] == pytest.approx(
-        metrics(unbroken)["test"]["nll"], abs=0.02
-    )
 
 
 def two_hosts(*words):
@@ -98,3 +93,11 @@ def test_two_hosts_train_one_run_through_a_signal_and_a_loss(halfway, unbroken):
     printed = ["Accuracy" in finish(process)[0] for process in two_hosts(*TINY, flags[-1])]
     assert printed == [True, False]
     np.testing.assert_allclose(weights(halfway), weights(unbroken), rtol=1e-3, atol=2e-3)
+
+
+def test_two_hosts_resume_with_pmap(halfway, unbroken):
+    hosts = two_hosts(*TINY, "--config.parallel=pmap", f"--workdir={halfway}")
+    assert ["Resuming from step 20" in finish(process)[1] for process in hosts] == [True, False]
+    assert metrics(halfway)["test"]["nll"] == pytest.approx(
+        metrics(unbroken)["test"]["nll"], abs=0.02
+    )

@@ -72,7 +72,7 @@ def test_a_dry_run_costs_the_paper_without_downloading(cli, tmp_path):
     assert "CIFAR-100-C.tar (2,918 MB)" in out and "tiny-imagenet-200.zip (248 MB)" in out
 
 
-def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, unbroken, tmp_path):
+def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, jobs_here, unbroken, tmp_path):
     first = tmp_path / "digits_cut_mixmo_cutmix/seed0"
     flags = *SMALL, f"--workdir={tmp_path}"
     process = start(*flags, "--config.seeds=0", "--config.checkpoint.every_steps=1")
@@ -91,7 +91,7 @@ def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, unbroken, tmp_pat
     assert cli("evaluate", f"--workdir={first}")[0] == 0
 
     blocked.unlink()
-    assert "1 of 2 runs to do" in finish(start(*flags, "--config.seeds=1,0"))[1]
+    assert "1 of 2 runs to do" in cli(*flags, "--config.seeds=1,0")[2]
     rows = rows_of(tmp_path / "results.csv")
     assert list(rows[0])[:7] == [
         "dataset",
@@ -107,18 +107,18 @@ def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, unbroken, tmp_pat
     assert status == 2 and "holds a different run" in err
 
 
-def test_the_example_plugins_work_in_workers_and_are_never_imported_unasked(tmp_path):
+def test_the_example_plugins_work_in_workers_and_are_never_imported_unasked(cli, tmp_path):
     plugins = [f"--plugin={ROOT}/examples/{name}.py" for name in ("plain_trunk", "noise")]
     choices = "method=base", "augmentation=noise", "model.name=plain", "seeds=0", "train.epochs=10"
     finish(start(*SMALL, *plugins, *(f"--config.{c}" for c in choices), f"--workdir={tmp_path}"))
     run = tmp_path / "digits_base_noise/seed0"
     assert metrics(run)["test"]["accuracy"] > 0.3
-    unasked, asked = (
-        start("evaluate", f"--workdir={run}"),
-        start("evaluate", f"--workdir={run}", *plugins),
+    status, _, err = cli("evaluate", f"--workdir={run}")
+    assert status == 2 and "--plugin=FILE" in err
+    assert (
+        f"{metrics(run)['test']['accuracy']:.2%}"
+        in cli("evaluate", f"--workdir={run}", *plugins)[1]
     )
-    assert "--plugin=FILE" in finish(unasked, 2)[1]
-    assert f"{metrics(run)['test']['accuracy']:.2%}" in finish(asked)[0]
 
 
 def test_each_gpu_and_each_tpu_chip_is_a_slot(monkeypatch):
