@@ -18,7 +18,8 @@ def settings():
     return (
         [(logger.level, list(logger.filters), list(logger.handlers)) for logger in loggers],
         [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)],
-        (sys.unraisablehook, {k: v for k, v in jax.config.values.items() if "cache" in k}, os.environ.get("XLA_FLAGS")),
+        {name: value for name, value in jax.config.values.items() if "cache" in name},
+        (sys.unraisablehook, os.environ.get("XLA_FLAGS")),
     )
 
 before = settings()

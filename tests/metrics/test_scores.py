@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -42,7 +43,7 @@ def test_half_precision_is_summed_in_full():
     assert (scores["count"], scores["ece"], scores["equal_mass_ece"]) == (10_000, 0, 0)
 
 
-class Threefold:
+class Threefold(nn.Module):
     """A network that is always 75% sure of class 0."""
 
     def apply(self, weights, images, method):
