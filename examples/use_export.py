@@ -18,7 +18,7 @@ height, width, channels = about["shape"]
 
 
 def pixels(path: str) -> np.ndarray:
-    """For 8-bit images without transparency. about["resize"] has the whole rule."""
+    """For opaque 8-bit images in sRGB. about["resize"] has the whole rule."""
     image = ImageOps.exif_transpose(Image.open(path)).convert("RGB" if channels == 3 else "L")
     return np.reshape(image.resize((width, height), Image.Resampling.BILINEAR), about["shape"])
 

@@ -19,10 +19,10 @@ class UsageError(MimoError, ValueError):
 class Diverged(MimoError):
     """Training produced numbers that are not finite."""
 
-    def __init__(self, step: int) -> None:
+    def __init__(self, step: int, what: str = "the loss or the weights") -> None:
         super().__init__(
-            f"Training diverged: the loss or the weights are not finite at step {step}. Earlier "
-            "checkpoints are untouched. Lower train.learning_rate, and use a new --workdir."
+            f"Training diverged: {what} are not finite at step {step}. Earlier checkpoints are "
+            "untouched. Lower train.learning_rate, and use a new --workdir."
         )
         self.step = step
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 
 from mimo_jax.config import files
 from mimo_jax.config.spec import RunSpec
@@ -28,6 +28,8 @@ TINY = (
 # A trunk of one small layer, for tests that compile a network of their own.
 RELEASED_PLUGINS = f"--plugin={ROOT}/tests/formats/plugins_format_1.py"
 SMALL_TRUNK = RELEASED_PLUGINS, "--config.model.name=small"
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+SWAPPED_SRGB = SRGB.replace(b"rXYZ", b"****").replace(b"bXYZ", b"rXYZ").replace(b"****", b"bXYZ")
 
 
 def spec_of(name, **overrides):
@@ -87,7 +89,7 @@ def weights(workdir):
     return np.concatenate([np.ravel(leaf) for leaf in leaves])
 
 
-def write_photos(root):
+def write_photos(root, **options):
     """Those that the stored folder run was trained on. NumPy has frozen this generator."""
     random = np.random.RandomState(0)
     for label, name in enumerate(("red", "green", "blue")):
@@ -95,7 +97,7 @@ def write_photos(root):
         for number in range(30):
             tint = random.normal(110, 25, 3) + 60 * np.eye(3)[label]
             pixels = random.normal(tint, 30, (12, 10, 3)).clip(0, 255).astype(np.uint8)
-            Image.fromarray(pixels).save(root / name / f"{number}.png")
+            Image.fromarray(pixels).save(root / name / f"{number}.png", **options)
     return root
 
 

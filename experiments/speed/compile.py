@@ -75,7 +75,7 @@ def programs(spec: RunSpec, devices: list[Any]) -> Iterator[tuple[str, Any]]:
 def measure(config: str, overrides: dict[str, str], devices: int) -> Iterator[dict[str, Any]]:
     """Figures for one device."""
     spec = RunSpec.read(files.overridden(files.load(config), {"precision": "bfloat16"} | overrides))
-    name = " ".join([config, *overrides.values()])
+    name = " ".join([config, *(f"{field}={value}" for field, value in overrides.items())])
     console.say(f"Compiling {name} for {devices} × H100")
     for program, compiled in programs(spec, described.h100s(devices)):
         memory = compiled.memory_analysis()

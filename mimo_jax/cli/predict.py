@@ -23,8 +23,7 @@ def run(flags: Namespace) -> None:
     places, output = [Path(path).expanduser() for path in flags.paths], local_path(flags.output)
     if absent := [str(place) for place in places if not place.exists()]:
         raise UsageError(f"No such file or folder: {', '.join(absent)}")
-    if output.is_dir() or output in [place.resolve() for place in places]:
-        raise UsageError(f"--output={flags.output} must be a new file, such as predictions.csv.")
+    stream.check_output(output, places)
     classifier = Classifier(flags.workdir)
     written, unreadable = stream.write_csv(classifier, places, output, flags.per_class)
     print(f"Wrote predictions for {written:,} images to {flags.output}")

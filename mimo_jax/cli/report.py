@@ -16,5 +16,6 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace) -> None:
     from mimo_jax.study import pooling, report
 
-    joined = pooling.join(list(map(local_path, flags.sources)), flags.accept_plugin_edit)
-    print(report.write(joined, local_path(flags.output), flags.margin))
+    sources, output = list(map(local_path, flags.sources)), local_path(flags.output)
+    report.check_output(output, sources)
+    print(report.write(pooling.join(sources, flags.accept_plugin_edit), output, flags.margin))

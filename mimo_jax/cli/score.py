@@ -10,14 +10,18 @@ from mimo_jax.cli import display
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "file",
-        help=".npz with labels and one of member_logits, logits, probs; or CSV with true_label, "
-        "pred_label, confidence; or CSV with label and a probability column for each class",
+        help=".npz with labels and one of member_logits, logits, probs; .npy of scores; CSV with "
+        "true_label, pred_label, confidence; CSV with label and a probability column for each "
+        "class; or predict's CSV with true_label added",
     )
+    parser.add_argument("labels", nargs="?", help="after an .npy of scores: an .npy of labels")
+    parser.add_argument("--holds", choices=("probs", "logits"), help="what an .npy of scores is")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(flags: Namespace) -> None:
     from mimo_jax.evaluation.saved import score_file
 
-    scores = score_file(Path(flags.file).expanduser())
+    labels = Path(flags.labels).expanduser() if flags.labels else None
+    scores = score_file(Path(flags.file).expanduser(), labels, flags.holds)
     print(json.dumps(scores) if flags.json else display.scores(scores))

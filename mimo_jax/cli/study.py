@@ -7,7 +7,7 @@ from typing import Any
 from mimo_jax.cli import process
 from mimo_jax.cli.flags import add_accept_plugin_edit, add_config, add_margin
 from mimo_jax.errors import MimoError, UsageError
-from mimo_jax.io import console
+from mimo_jax.io import console, outputs
 from mimo_jax.io.files import local_path
 
 
@@ -64,6 +64,8 @@ def run(flags: Namespace) -> None:
         ):
             print(f"\n{array.script(count, progress.data_bytes)}")
         return
+    outputs.check(folder.path / "results.csv", results_csv.is_ours)
+    report.check_output(folder.path / "report")
     launch.check(folder, planned, chosen, flags.accept_plugin_edit)
     progress = launch.Progress(chosen, study.corrupted)
     folder.add_runs({run.name: run.cell for run in planned})

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from mimo_jax.config import recipes
 from mimo_jax.config.fields import Limit
 from mimo_jax.config.registry import register_dataset
-from mimo_jax.data import archives, arrays, digits, folder, formats, own
+from mimo_jax.data import archives, arrays, digits, folder, formats, images, own
 from mimo_jax.data.corrupted import Corruptions
 from mimo_jax.data.splits import ChannelStatistics, Dataset
 from mimo_jax.errors import UsageError
@@ -36,10 +36,18 @@ class Source:
         """Changes with the files, and reads none of them. None if they are not there."""
         if self.dir is None:
             return ""
-        return files.fingerprint(files.walk(Path(self.dir))) if Path(self.dir).exists() else None
+        return (
+            files.fingerprint(files.walk(Path(self.dir), skip=images.is_litter))
+            if Path(self.dir).exists()
+            else None
+        )
 
     def needs_download(self) -> bool:
         return False
+
+    def as_first_released(self) -> "Source":
+        """What loads the pixels that a run of the first release was trained on."""
+        return self
 
     def describe(self, dataset: Dataset) -> None:
         """Tells the user what they should know of the splits before training."""
@@ -136,6 +144,16 @@ class Folder(_Resized):
     def load(self) -> Dataset:
         assert self.size
         return folder.load(self._path(), self.size)
+
+    def as_first_released(self) -> Source:
+        return _FirstReleaseFolder(self.dir, self.size)
+
+
+@dataclass(frozen=True)
+class _FirstReleaseFolder(_Resized):
+    def load(self) -> Dataset:
+        assert self.size
+        return folder.load(self._path(), self.size, first_release=True)
 
 
 @register_dataset("arrays")

@@ -44,7 +44,7 @@ class SGD(Optimizer):
 class AdamW(Optimizer):
     """Adam, with a decay that is decoupled from the gradient (Loshchilov and Hutter, 2019)."""
 
-    defaults = {"train.learning_rate": 1e-3, "train.weight_decay": 0.01}
+    defaults = {"train.learning_rate": 3e-3, "train.weight_decay": 0.01}
     b1: BelowOne = 0.9
     b2: BelowOne = 0.999
 

@@ -28,6 +28,8 @@ from mimo_jax.errors import UsageError, unknown
 from mimo_jax.nets.trunks import PreActResNet, WideResNet
 
 Values = dict[str, Any]  # By dotted name.
+# Layers and members are traced one by one, so a slip of a few digits would hang.
+UpTo2000 = Annotated[int, Limit("at least 1 and at most 2000", lambda count: 1 <= count <= 2000)]
 
 register_trunk("wrn", WideResNet)
 register_trunk("preact_resnet", PreActResNet)
@@ -56,9 +58,9 @@ class DataSection:
 @dataclass(frozen=True, kw_only=True)
 class ModelSection:
     name: str
-    depth: Count
+    depth: UpTo2000
     width: Count
-    members: Count
+    members: UpTo2000
     stem_stride: Count
 
 

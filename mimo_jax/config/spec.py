@@ -124,9 +124,10 @@ class RunSpec:
             return [folder]
         return [folder.member(number) for number in range(self.model.members)]
 
-    def load_data(self) -> tuple[Dataset, DataFacts]:
+    def load_data(self, first_release: bool = False) -> tuple[Dataset, DataFacts]:
         """The images, within the limits and with `val` held out, and what a run records of them."""
-        fingerprint, whole = self.source.fingerprint(), self.source.load().checked()
+        source = self.source.as_first_released() if first_release else self.source
+        fingerprint, whole = source.fingerprint(), source.load().checked()
         if whole.val is None and self.data.val_fraction:
             train, val = whole.train.hold_out(self.data.val_fraction)
             whole = whole._replace(train=train, val=val if val.size else None)
@@ -135,7 +136,8 @@ class RunSpec:
             test=whole.test.limit(self.data.test_limit),
         )
         trained_on = self.training_splits(dataset)[0].size
-        return dataset, DataFacts.of(dataset, trained_on, self.source.statistics, fingerprint)
+        data = DataFacts.of(dataset, trained_on, source.statistics, fingerprint)
+        return dataset, data._replace(first_release=first_release)
 
     def expected_data(self) -> DataFacts | None:
         """The facts of a benchmark's official files, for planning before they are downloaded."""

@@ -9,16 +9,22 @@ import numpy as np
 from mimo_jax.data import images, own
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
-from mimo_jax.io import files
+from mimo_jax.io import files, numpy_files
 
 
 def save(
     folder: Path, pictures: Any, labels: Any, classes: Sequence[str] | None, size: int
 ) -> Path:
     """With `classes`, labels are positions in it. Without, the distinct labels are the classes."""
-    labels = np.asarray(labels)
+    given, labels = np.asarray(labels, object), np.asarray(labels)
     if labels.shape != (len(pictures),):
         raise UsageError(f"Expected one label for each of {len(pictures)} images: {labels.shape}.")
+    if missing := [row for row, label in enumerate(given) if _is_missing(label)]:
+        raise UsageError(
+            f"The label in row {missing[0]} is {given[missing[0]]!r}, which is no class."
+        )
+    if classes is not None and len(set(classes)) < len(classes):
+        raise UsageError("Two classes have the same name.")
     if classes is None:
         names, labels = np.unique(labels, return_inverse=True)
         classes = [str(name) for name in names]
@@ -26,7 +32,7 @@ def save(
         raise UsageError(f"With classes, labels must be whole numbers below {len(classes)}.")
     pixels = own.blank_images(len(labels), size)
     for index, picture in enumerate(pictures):
-        pixels[index] = images.from_array(np.asarray(picture), pixels.shape[1:])
+        pixels[index] = images.pixels(picture, pixels.shape[1:])
     split = Split(pixels, labels.astype(np.int32))
     own.dataset({"train": split}, classes)  # Refuses bad data before anything is written.
     path = folder / f"images-{split.digest()}.npz"
@@ -39,6 +45,13 @@ def load(path: Path) -> Dataset:
     """What `save` wrote, with a test split drawn from it."""
     if not path.is_file():
         raise UsageError(f"{path} is missing. Give its new place with --data_dir.")
-    with np.load(path, allow_pickle=False) as stored:
-        split = Split(stored["images"], stored["labels"])
-        return own.dataset({"train": split}, stored["classes"].tolist())
+    stored = numpy_files.read_arrays(path, ("images", "labels", "classes"))
+    if stored.keys() != {"images", "labels", "classes"}:
+        raise UsageError(f"{path} is not the copy of the images that mimo_jax.train keeps.")
+    split = Split(stored["images"], stored["labels"])
+    return own.dataset({"train": split}, stored["classes"].tolist())
+
+
+def _is_missing(label: object) -> bool:
+    """None, a blank, NaN, or pandas' NA. The text "nan" is a name like any other."""
+    return not label.strip() if isinstance(label, str) else str(label) in ("None", "nan", "<NA>")

@@ -23,6 +23,8 @@ class DataFacts(NamedTuple):
     val_images: int = 0
     val_digest: str = ""
     fingerprint: str | None = ""  # Of the source's files, as they were when it was loaded.
+    unreadable: tuple[str, ...] = ()
+    first_release: bool = True  # Whether its images are read as that release read them.
 
     @classmethod
     def of(
@@ -48,6 +50,8 @@ class DataFacts(NamedTuple):
             val_images=val.size if val else 0,
             val_digest=val.digest() if val else "",
             fingerprint=fingerprint,
+            unreadable=dataset.unreadable,
+            first_release=False,
         )
 
     @classmethod

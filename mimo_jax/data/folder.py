@@ -1,5 +1,7 @@
 """A folder for each class, directly or under train/, val/ and test/."""
 
+import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -10,64 +12,106 @@ from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console
 
-_SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
+_SPLIT_WORDS = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
 
 
-def load(root: Path, size: int) -> Dataset:
-    """Resized to `size`, with the classes in sorted order."""
+def load(root: Path, size: int, first_release: bool = False) -> Dataset:
+    """Resized to `size`, with the classes in sorted order. An unreadable file is left out.
+
+    The `first_release` ignored colour profiles, and put `?` for bytes of a name that are not UTF-8.
+    """
     if not root.is_dir():
         raise UsageError(f"data.dir={root} is not a folder.")
-    listed = {name: _by_class(folder) for name, folder in _split_folders(root).items()}
+    listed = {
+        name: _by_class(folder, first_release) for name, folder in _split_folders(root).items()
+    }
     if not listed["train"]:
         raise UsageError(f"{root} has no images in class folders, as in {root}/cat/1.jpg.")
     classes = sorted(listed["train"])
     rows = {name: _labelled(name, found, classes) for name, found in listed.items() if found}
-    pixels = own.blank_images(sum(map(len, rows.values())), size)
-    _read_into(pixels, [path for pairs in rows.values() for path, _ in pairs])
-    parts = np.split(pixels, np.cumsum([len(pairs) for pairs in rows.values()])[:-1])
-    splits = {
-        name: Split(part, np.array([label for _, label in pairs], np.int32))
-        for (name, pairs), part in zip(rows.items(), parts, strict=True)
-    }
-    return own.dataset(splits, classes)
+    own.check_size(sum(map(len, rows.values())), size)
+    splits, unreadable = {}, []
+    for name, pairs in rows.items():
+        splits[name], left_out = _read(name, pairs, size, use_profile=not first_release)
+        unreadable += [str(path.relative_to(root)) for path in left_out]
+    if lost := sorted(set(range(len(classes))) - set(splits["train"].labels)):
+        raise UsageError(f"No training image of the class {classes[lost[0]]!r} can be read.")
+    readable = {name: split for name, split in splits.items() if split.size or name == "test"}
+    return own.dataset(readable, classes)._replace(unreadable=tuple(unreadable))
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.is_dir() and not images.is_litter(p.name))
+    entries = sorted(path for path in folder.iterdir() if not images.is_litter(path))
+    for path in (path for path in entries if not images.has_image_suffix(path)):
+        images.refuse_dangling(path)
+    return [path for path in entries if path.is_dir()]
 
 
 def _split_folders(root: Path) -> dict[str, Path]:
-    """`train` is also a kind of vehicle, so it is a split only if it holds folders."""
-    found: dict[str, Path] = {}
-    for folder in _subfolders(root):
-        name = _SPLIT_NAMES.get(folder.name.lower())
-        if name and _subfolders(folder) and found.setdefault(name, folder) != folder:
-            raise UsageError(f"Both {found[name]} and {folder} look like the {name} split.")
+    """`train` is also a vehicle, so it is a split only if it holds folders.
+
+    And `bullet_train` is one only if another split, such as `seg_test`, stands beside it.
+    """
+    folders = _subfolders(root)
+    nested = [folder for folder in folders if _subfolders(folder)]
+    exact, loose = (_by_split(nested, loosely) for loosely in (False, True))
+    found = loose if "train" in loose and len(loose) > 1 else exact
+    found = {name: exact.get(name, places) for name, places in found.items()}
+    for name, places in found.items():
+        if len(places) > 1:
+            raise UsageError(f"Both {places[0]} and {places[1]} look like the {name} split.")
     if found and "train" not in found:
         raise UsageError(f"{root} has {', '.join(found)} with class folders, but no train/.")
-    if others := [p.name for p in _subfolders(root) if found and p not in found.values()]:
+    if not found:
+        _check_not_splits(root, folders, nested)
+        return {"train": root}
+    if others := [folder.name for folder in folders if [folder] not in found.values()]:
         console.warn(f"not a split with class folders, and so not used: {', '.join(others)}.")
-    return found or {"train": root}
+    return {name: places[0] for name, places in found.items()}
 
 
-def _by_class(folder: Path) -> dict[str, list[Path]]:
+def _by_split(folders: list[Path], loosely: bool) -> dict[str, list[Path]]:
+    """`loosely`, the word may have others around it, as in `training_set` or `val2017`."""
+    pattern = "(.*[^a-z])?({})(set|data|images)?([^a-z].*)?" if loosely else "{}"
+    found = {
+        name: [path for path in folders if re.fullmatch(pattern.format(words), path.name.lower())]
+        for name, words in _SPLIT_WORDS.items()
+    }
+    return {name: places for name, places in found.items() if places}
+
+
+def _check_not_splits(root: Path, folders: list[Path], nested: list[Path]) -> None:
+    exact, loose = (_by_split(folders, loosely) for loosely in (False, True))
+    named = exact if sum(map(len, loose.values())) < len(folders) else loose
+    if "train" in named and len(named) > 1:
+        splits = " and ".join(places[0].name for places in named.values())
+        raise UsageError(
+            f"{splits} in {root} look like splits, but have no class folders. Put the images in a "
+            "folder for each class, as in train/cat/1.jpg."
+        )
+    inner = [{path.name for path in _subfolders(folder)} for folder in nested]
+    if len(nested) > 1 and len(shared := sorted(set.intersection(*inner))) > 1:
+        console.warn(
+            f"{nested[0].name} and {nested[1].name} are taken as classes, though each holds "
+            f"{shared[0]} and {shared[1]}. If they are splits, name them train, val and test."
+        )
+
+
+def _by_class(folder: Path, first_release: bool) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for subfolder in _subfolders(folder):
         if paths := list(images.walk(subfolder)):
+            name = (
+                subfolder.name.encode(errors="replace")
+                if first_release
+                else os.fsencode(subfolder.name)
+            )
             # macOS stores an accent apart from its letter; other systems do not.
-            name = unicodedata.normalize("NFC", subfolder.name.encode(errors="replace").decode())
-            found.setdefault(name, []).extend(paths)
+            text = unicodedata.normalize("NFC", name.decode(errors="backslashreplace"))
+            found.setdefault(text, []).extend(paths)
         else:
             console.warn(f"{subfolder} has no images, so it is not a class.")
-    loose = sum(path.is_file() and not images.is_litter(path.name) for path in folder.iterdir())
+    loose = sum(path.is_file() and not images.is_litter(path) for path in folder.iterdir())
     if found and loose:
         console.warn(f"{loose} files directly in {folder} have no class, and are not used.")
     return found
@@ -77,24 +121,28 @@ def _labelled(
     split: str, found: dict[str, list[Path]], classes: list[str]
 ) -> list[tuple[Path, int]]:
     """Every split takes the training split's numbering, whatever the letter case."""
-    numbers = {name.casefold(): n for n, name in enumerate(classes)}
-    numbers |= {name: n for n, name in enumerate(classes)}
     pairs = []
     for name, paths in found.items():
-        if (label := numbers.get(name, numbers.get(name.casefold()))) is None:
+        matches = (
+            [name] if name in classes else [c for c in classes if c.casefold() == name.casefold()]
+        )
+        if len(matches) != 1:
             raise UsageError(f"The {split} split has a class {name!r} that train/ lacks.")
-        pairs += [(path, label) for path in paths]
+        pairs += [(path, classes.index(matches[0])) for path in paths]
     return pairs
 
 
-def _read_into(pixels: np.ndarray, paths: list[Path]) -> None:
-    problems = []
-    with console.progress("Reading images", len(paths), "image") as bar:
-        for index, path in enumerate(paths):
+def _read(
+    name: str, pairs: list[tuple[Path, int]], size: int, use_profile: bool
+) -> tuple[Split, list[Path]]:
+    pixels, labels, unreadable = own.blank_images(len(pairs), size), list[int](), []
+    with console.progress(f"Reading {name}", len(pairs), "image") as bar:
+        for path, label in pairs:
             try:
-                pixels[index] = images.read(path, pixels.shape[1:])
+                pixels[len(labels)] = images.read(path, pixels.shape[1:], use_profile)
+                labels.append(label)
             except images.Unreadable as error:
-                problems.append(str(error))
+                console.warn(f"left out {error}")
+                unreadable.append(path)
             bar.update()
-    if problems:
-        raise UsageError("\n  ".join(["Remove or mend these files, then try again:", *problems]))
+    return Split(pixels[: len(labels)], np.array(labels, np.int32)), unreadable

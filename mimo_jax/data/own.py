@@ -1,5 +1,6 @@
 """What a user's own datasets share: a size limit, drawn splits, and a look at the classes."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,14 +14,19 @@ TEST_FRACTION = 0.1
 _CLASSES_LISTED = 200
 
 
-def blank_images(count: int, size: int) -> np.ndarray:
-    """Room for the images, unless they would pass the limit."""
+def check_size(count: int, size: int) -> None:
+    """Refuses more images than the limit allows."""
     if (needed := count * size * size * 3) > MAX_BYTES:
         raise UsageError(
             f"{count:,} images at data.size={size} take {needed / 1e9:.1f} GB, and the limit is "
             f"{MAX_BYTES / 1e9:.0f} GB. Set data.size={int((MAX_BYTES / count / 3) ** 0.5)} or "
             "less, or use fewer images."
         )
+
+
+def blank_images(count: int, size: int) -> np.ndarray:
+    """Room for the images, unless they would pass the limit."""
+    check_size(count, size)
     return np.zeros((count, size, size, 3), np.uint8)
 
 
@@ -49,10 +55,10 @@ def describe(data: Dataset) -> None:
     console.say(console.table([["Class", *present], *rows[:_CLASSES_LISTED]]))
     if unscored := [data.classes[k] for k in np.flatnonzero(counts[-1] == 0)]:
         console.warn(f"no test image, and so no score, for: {', '.join(unscored)}.")
-    seen = {hash(image.tobytes()) for image in data.train.images}
-    for name, split in list(present.items())[1:]:
-        if repeated := sum(hash(image.tobytes()) in seen for image in split.images):
+    hashes = {name: [hash(image.tobytes()) for image in s.images] for name, s in present.items()}
+    for earlier, later in itertools.combinations(hashes, 2):
+        if repeated := np.isin(hashes[later], hashes[earlier]).sum():
             console.warn(
-                f"{repeated} of the {name} images are also in train, which flatters the scores. "
-                "Remove the duplicates."
+                f"{repeated} of the {later} images are also in {earlier}, which flatters the "
+                "scores. Remove the duplicates."
             )

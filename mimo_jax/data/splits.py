@@ -52,6 +52,7 @@ class Dataset(NamedTuple):
     classes: tuple[str, ...]
     official: bool = True  # False if the files are not the size of the published set.
     val: Split | None = None  # For the temperature and the prediction sets.
+    unreadable: tuple[str, ...] = ()  # The files that were left out.
 
     def checked(self) -> Self:
         """Refuses what a plug-in's source could get wrong, and training would not notice."""

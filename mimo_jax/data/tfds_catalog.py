@@ -40,14 +40,14 @@ def _load(name: str, manual_dir: str | None, size: int) -> Dataset:
         file_format=None if builder.is_prepared() else "parquet",
     )
     wanted = [split for split in _SPLITS if split in builder.info.splits]
-    own.blank_images(sum(builder.info.splits[split].num_examples for split in wanted), size)
+    own.check_size(sum(builder.info.splits[split].num_examples for split in wanted), size)
     splits = {}
     for split in wanted:
         source = builder.as_data_source(split)
         pixels, labels = own.blank_images(len(source), size), np.zeros(len(source), np.int32)
         for index in range(len(source)):
             example = source[index]
-            pixels[index] = images.from_array(example[image_key], pixels.shape[1:])
+            pixels[index] = images.pixels(example[image_key], pixels.shape[1:])
             labels[index] = example[label_key]
         if (labels >= 0).any():  # tfds marks a withheld label as -1.
             splits[_SPLITS[split]] = Split(pixels, labels).take(labels >= 0)

@@ -14,7 +14,7 @@ from PIL import Image
 from mimo_jax.data import images as image_files
 from mimo_jax.errors import UsageError
 from mimo_jax.evaluation.trained import Trained
-from mimo_jax.io import console
+from mimo_jax.io import console, files, outputs
 from mimo_jax.metrics import conformal
 from mimo_jax.metrics.calibration import Calibration
 from mimo_jax.store.folder import RunFolder
@@ -67,18 +67,16 @@ class Classifier:
         return Calibration(**self.metrics["calibration"])
 
     def predict(self, images: Iterable[Any], per_class: bool = False) -> Predictions:
-        """For files, Pillow images or uint8 arrays, of any size.
+        """For one or several files, Pillow images or uint8 arrays, of any size.
 
         With `per_class`, sets reach the coverage within each class, not just on average.
         """
-        if isinstance(images, str | Path | Image.Image):
-            images = [images]
-        pixels = [self._pixels(image) for image in images]
+        pixels = [image_files.pixels(image, self.shape) for image in _several(images)]
         if not pixels:
             raise UsageError("There are no images to predict.")
         batches = [pixels[start : start + BATCH] for start in range(0, len(pixels), BATCH)]
-        outputs = [self._predict_batch(np.stack(batch)) for batch in batches]
-        found = {name: np.concatenate([batch[name] for batch in outputs]) for name in outputs[0]}
+        answers = [self._predict_batch(np.stack(batch)) for batch in batches]
+        found = {name: np.concatenate([batch[name] for batch in answers]) for name in answers[0]}
         probs = found["probs"]
         predictions = Predictions(
             labels=[self.classes[k] for k in probs.argmax(axis=1)],
@@ -95,25 +93,22 @@ class Classifier:
         """Writes one file that runs without this package."""
         from mimo_jax.deploy import export
 
+        target = files.local_path(path)
+        outputs.check(target, export.is_export)
         calibration = self.calibration._asdict()
+        self.predict(np.zeros(self.shape, np.uint8))  # Raises if the weights overflow.
         weights = jax.device_get(self._run.weights)
 
         def function(pixels: Array) -> dict[str, Array]:
             return {k: v for k, v in self._outputs(weights, pixels).items() if k != "logits"}
 
-        export.write(Path(path).expanduser(), function, self.shape, self.classes, calibration)
-
-    def _pixels(self, image: Any) -> np.ndarray:
-        if isinstance(image, str | Path):
-            return image_files.read(Path(image).expanduser(), self.shape)
-        if isinstance(image, Image.Image):
-            return image_files.fit(image, self.shape)
-        return image_files.from_array(np.asarray(image), self.shape)
+        export.write(target, function, self.shape, self.classes, calibration)
 
     def _predict_batch(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         padded = np.pad(pixels, ((0, BATCH - len(pixels)), (0, 0), (0, 0), (0, 0)))
-        outputs = jax.device_get(self._compiled(self._run.weights, padded))
-        return {name: values[: len(pixels)] for name, values in outputs.items()}
+        found = jax.device_get(self._compiled(self._run.weights, padded))
+        self._run.check_finite(found["logits"][: len(pixels)])
+        return {name: values[: len(pixels)] for name, values in found.items()}
 
     def _outputs(
         self, weights: list[PyTree], pixels: UInt8[Array, "image height width channel"]
@@ -131,3 +126,10 @@ class Classifier:
             "entropy": -(probs * log_probs).sum(axis=1),
             "disagreement": differing / max(1, members * (members - 1)),
         }
+
+
+def _several(images: Any) -> Iterable[Any]:
+    """An array that ends in a channel axis, or has only two, is one image and not a batch."""
+    shape = tuple(getattr(images, "shape", ()))
+    is_one_array = len(shape) == 2 or shape[2:] in ((1,), (3,), (4,))
+    return [images] if is_one_array or isinstance(images, str | Path | Image.Image) else images

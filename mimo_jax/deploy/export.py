@@ -1,5 +1,6 @@
 """One file that holds a model and all that is needed to use it: a zip, readable without us."""
 
+import contextlib
 import json
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,13 @@ import jax.numpy as jnp
 from mimo_jax import __version__
 from mimo_jax.data.images import RESIZE_RULE
 from mimo_jax.io import files
+
+
+def is_export(path: Path) -> bool:
+    """Whether `write` made this file, and nothing has been added to it."""
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return sorted(archive.namelist()) == ["model.jax", "model.json"]
+    return False
 
 
 def write(

@@ -10,9 +10,20 @@ import numpy as np
 from mimo_jax.data import images
 from mimo_jax.deploy.classifier import BATCH, Classifier
 from mimo_jax.errors import UsageError
-from mimo_jax.io import console, files, tables
+from mimo_jax.io import console, files, outputs, tables
 
 _COLUMNS = ("path", "label", "confidence", "prediction_set", "entropy", "disagreement")
+
+
+def check_output(output: Path, places: Sequence[Path]) -> None:
+    """Only earlier predictions are replaced, and not if a column has been added to them."""
+
+    def is_ours(path: Path) -> bool:
+        header = outputs.header(path)
+        ours = [name for name in header if name in _COLUMNS or name.startswith("p_")]
+        return header == ours and header[:4] == list(_COLUMNS[:4])
+
+    outputs.check(output, is_ours, places)
 
 
 def write_csv(
@@ -44,7 +55,7 @@ def write_csv(
                 batch, *found, strict=True
             ):
                 names = [classifier.classes[k] for k in np.argsort(-probs) if in_set[k]]
-                members = "|".join(names) if has_sets else ""
+                members = tables.between_bars(names) if has_sets else ""
                 rows.append([str(path), label, confidence, members, *doubts, *probs])
             file.write(encoded(rows))
             written += len(rows)

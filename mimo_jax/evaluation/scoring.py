@@ -26,7 +26,7 @@ def evaluate(folder: RunFolder, data_dir: str | None = None, corrupted: bool = F
         run, obstacle = Trained(folder, {"data.dir": data_dir} if data_dir else None), None
         if corrupted and run.spec.source.corruptions() is None:
             raise UsageError(f"--corrupted is for CIFAR; {run.spec.data.name} has no such set.")
-        dataset, data = run.spec.load_data()
+        dataset, data = run.spec.load_data(run.data.first_release)
         if (data.classes, data.shape) != (run.data.classes, run.data.shape):
             raise UsageError(f"These are not the classes or the size that {folder} was trained on.")
         if not data.scores_like(run.data):

@@ -32,7 +32,7 @@ def local_path(path: str | Path) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def walk(place: Path, skip: Callable[[str], bool] = lambda name: False) -> Iterator[Path]:
+def walk(place: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
     """A file itself, or those under a folder in order of name, found as they are needed."""
 
     def fail(error: OSError) -> None:
@@ -45,8 +45,11 @@ def walk(place: Path, skip: Callable[[str], bool] = lambda name: False) -> Itera
     for parent, folders, names in os.walk(place, onerror=fail, followlinks=True):
         first_visit = (real := os.path.realpath(parent)) not in visited  # Links can form a loop.
         visited.add(real)
-        folders[:] = sorted(name for name in folders if first_visit and not skip(name))
-        yield from (Path(parent, name) for name in sorted(names) if first_visit and not skip(name))
+        folders[:] = sorted(
+            name for name in folders if first_visit and not skip(Path(parent, name))
+        )
+        paths = (Path(parent, name) for name in sorted(names) if first_visit)
+        yield from (path for path in paths if not skip(path))
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
@@ -80,6 +83,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """What `replacing` left of this file in processes that were killed."""
+    return list(path.parent.glob(f".{path.name}.[0-9]*.partial"))
 
 
 def write_text(path: Path, text: str) -> None:

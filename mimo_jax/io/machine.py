@@ -19,6 +19,13 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def device_memory() -> int | None:
+    """In bytes, of one device, if it says."""
+    if on_cpu():
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
 def describe_devices() -> str:
     """As in "8 × TPU v5 lite on 2 hosts"."""
     kinds = collections.Counter(device.device_kind for device in jax.devices())

@@ -1,52 +1,98 @@
 """Reads and writes CSV as spreadsheets do."""
 
 import csv
+import dataclasses
+import functools
 import io
+import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mimo_jax.errors import UsageError
 
 MAX_BYTES = 1 << 30
+NO_VALUE = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 _SEPARATORS = ",;\t|"
-_NO_VALUE = ("na", "n/a", "#n/a")
 _HEADER_WITHIN = 50  # Lines, so that a title may stand above it.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_PERCENT_HEADING = re.compile(r"[\s_]*[(\[]?\s*(%|percent)\s*[)\]]?$")
+_PERCENT_HEADING = re.compile(r"[\s_]*[(\[]?\s*(%|percent)\s*[)\]]?$", re.IGNORECASE)
+_DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?\s*%?")
+_PERHAPS_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
-class Csv(NamedTuple):
-    """A file's cells as text, with the line that each row came from."""
+@dataclasses.dataclass
+class Csv:
+    """A file's cells as text, with the line that each row starts on."""
 
     path: Path
-    columns: list[str]  # In lower case, with underscores for spaces, and without any "(%)".
-    percent: set[str]  # The columns whose heading said "%".
+    headings: list[str]  # As they are written.
     rows: list[list[str]]
     lines: list[int]
 
-    def texts(self, column: str) -> list[str]:
-        index = self.columns.index(column)
+    @functools.cached_property
+    def columns(self) -> list[str]:
+        """The `column_name` of each heading."""
+        return [column_name(heading) for heading in self.headings]
+
+    def texts(self, column: str | int) -> list[str]:
+        """By a column's name or position."""
+        index = self._index(column)
         return [unguard(row[index]) for row in self.rows]
 
-    def numbers(self, column: str, blanks: bool = False) -> list[float]:
-        """A decimal comma is a decimal point, and a percent sign divides by 100."""
-        values = []
+    def numbers(self, column: str | int, blanks: bool = False) -> list[float]:
+        """A percent sign, in a cell or its heading, divides by 100. With `blanks`, none is NaN."""
+        heading, values = self.headings[self._index(column)], []
+        is_percent = bool(_PERCENT_HEADING.search(heading))
         for row, text in enumerate(self.texts(column)):
-            digits = text.removesuffix("%").replace(",", ".").replace("\N{MINUS SIGN}", "-")
-            digits = "" if digits.lower() in _NO_VALUE else digits
-            try:
-                value = float(digits or ("nan" if blanks else ""))
-            except ValueError:
-                raise self.error(row, f"{column} should be a number, not {text!r}") from None
-            values.append(value / 100 if text.endswith("%") or column in self.percent else value)
+            value = math.nan if blanks and text in NO_VALUE else self.number(row, text)
+            if value is None:
+                raise self.error(row, f"{heading} should be a number, not {text!r}")
+            values.append(value / 100 if is_percent or text.endswith("%") else value)
         return values
+
+    def number(self, row: int, text: str) -> float | None:
+        """None if it is no number. Whether 1,000 is one, the file's other cells must say."""
+        unclear = _PERHAPS_THOUSANDS.fullmatch(text)
+        if unclear and (self._decimal_marks or {"."}) != {unclear[1]}:
+            raise self.error(
+                row, f"{text!r} could be a decimal or thousands; write it as 1000 or 1.0"
+            )
+        try:
+            return float(text.removesuffix("%").replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            return None
+
+    def identifiers(self, column: str) -> list[str]:
+        """Texts, with one spelling for each whole number: 3, 03, 3.0 and 3e+00 are all `3`."""
+        texts = self.texts(column)
+        for row, text in enumerate(texts):
+            value = None if text.isdigit() or "_" in text else self.number(row, text)
+            if text.isdecimal():
+                texts[row] = text.lstrip("0") or "0"
+            elif value is not None and value.is_integer() and not text.endswith("%"):
+                texts[row] = str(int(value))
+        return texts
 
     def error(self, row: int, problem: str) -> UsageError:
         """The error to raise, which names the row's line."""
         return UsageError(f"{self.path}, line {self.lines[row]}: {problem}.")
+
+    def _index(self, column: str | int) -> int:
+        if isinstance(column, int):
+            return column
+        if self.columns.count(column) > 1:
+            raise UsageError(f"{self.path} has more than one column named {column}.")
+        return self.columns.index(column)
+
+    @functools.cached_property
+    def _decimal_marks(self) -> set[str]:
+        cells = (
+            cell for row in self.rows for cell in row if not _PERHAPS_THOUSANDS.fullmatch(cell)
+        )
+        return {found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell))}
 
 
 def read(path: Path, *headers: Sequence[str]) -> Csv:
@@ -58,38 +104,47 @@ def read(path: Path, *headers: Sequence[str]) -> Csv:
         lines = io.StringIO(text).readlines()
         for start, line in enumerate(lines[:_HEADER_WITHIN]):
             for separator in _SEPARATORS:
-                names = {column_name(cell) for cell in next(_reader([line], separator), [])}
-                if any(names >= set(header) for header in headers):
-                    return _table(path, lines, start, separator)
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                if any(set(map(column_name, cells)) >= set(header) for header in headers):
+                    return _table(path, _records(path, lines, start, separator))
     except (UnicodeDecodeError, csv.Error) as error:
         raise UsageError(f'{path} is not CSV text in UTF-8. Save it as "CSV UTF-8".') from error
     wanted = "; or ".join(", ".join(header) for header in headers)
     raise UsageError(f"{path} has no header line with the columns {wanted}.")
 
 
-def _reader(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
 def column_name(heading: str) -> str:
-    """One spelling for `True label`, `true-label` and `TRUE_LABEL`."""
-    return re.sub(r"[\s-]+", "_", _PERCENT_HEADING.sub("", heading.strip().lower()))
+    """One spelling for `True label`, `true-label`, `# TRUE_LABEL` and `true_label (%)`."""
+    return re.sub(r"[\s-]+", "_", _PERCENT_HEADING.sub("", heading.lstrip("#").strip().lower()))
 
 
-def _table(path: Path, lines: list[str], start: int, separator: str) -> Csv:
-    reader = _reader(lines[start:], separator)
-    headings = [cell.strip() for cell in next(reader)]
-    columns = [column_name(heading) for heading in headings]
-    if repeated := [name for name in columns if name and columns.count(name) > 1]:
-        raise UsageError(f"{path} has more than one column named {repeated[0]}.")
-    percent = {column_name(text) for text in headings if _PERCENT_HEADING.search(text.lower())}
-    width = max(index for index, name in enumerate(columns) if name) + 1
-    table = Csv(path, columns[:width], percent, [], [])
-    for record in reader:
-        cells = [cell.strip() for cell in record]
+def _records(
+    path: Path, lines: list[str], start: int, separator: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line and its cells. A quote may hold several lines, but not whole rows."""
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    line, in_a_row = start + 1, lines[start].rstrip().rstrip(separator).count(separator)
+    try:
+        for cells in reader:
+            if any("\n" in cell and cell.count(separator) >= in_a_row for cell in cells):
+                raise csv.Error
+            yield line, [cell.strip() for cell in cells]
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise UsageError(
+            f"{path}, line {line}: a cell starts with a quote that does not end with the cell. "
+            'Remove it, or write the cell as in "a ""quoted"" word".'
+        ) from error
+
+
+def _table(path: Path, records: Iterator[tuple[int, list[str]]]) -> Csv:
+    _, headings = next(records)
+    width = max(index for index, heading in enumerate(headings) if heading) + 1
+    table = Csv(path, [unguard(heading) for heading in headings[:width]], [], [])
+    for line, cells in records:
         if any(cells) and cells != headings:  # Joined files repeat their header.
             table.rows.append(cells[:width] + [""] * (width - len(cells)))
-            table.lines.append(start + reader.line_num)
+            table.lines.append(line)
             if any(cells[width:]):
                 raise table.error(-1, "it has more cells than the header; quote any with commas")
     if not table.rows:
@@ -112,3 +167,10 @@ def to_csv(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([guard(cell) for cell in row] for row in rows)
     return text.getvalue()
+
+
+def between_bars(names: Iterable[str]) -> str:
+    """Several names in one cell, as a row of CSV with `|` for the comma."""
+    text = io.StringIO()
+    csv.writer(text, delimiter="|").writerow(names)
+    return text.getvalue().removesuffix("\r\n")

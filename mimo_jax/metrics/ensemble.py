@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from mimo_jax.metrics import inputs
 from mimo_jax.metrics.scores import Labels, Score
 
 MemberLogits = Float[ArrayLike, "member image classes"]
@@ -18,7 +19,7 @@ def mean_probs(member_logits: MemberLogits) -> Float[Array, "image classes"]:
 
 def mean_logits(member_logits: MemberLogits) -> Float[Array, "image classes"]:
     """The probabilities from the mean of the members' logits, as MixMo pools."""
-    return jax.nn.softmax(jnp.asarray(member_logits, jnp.float32).mean(axis=0))
+    return jax.nn.softmax(inputs.logits(member_logits, 3).mean(axis=0))
 
 
 def log_mean_probs(member_logits: MemberLogits) -> Float[Array, "image classes"]:
@@ -29,7 +30,7 @@ def log_mean_probs(member_logits: MemberLogits) -> Float[Array, "image classes"]
 
 def disagreement(member_logits: MemberLogits) -> Score:
     """The share of images on which two members choose different classes."""
-    choices = jnp.argmax(jnp.asarray(member_logits), axis=-1)
+    choices = inputs.logits(member_logits, 3).argmax(axis=-1)
     return _mean_over_pairs((choices[:, None] != choices).mean(axis=-1))
 
 
@@ -38,19 +39,22 @@ def pairwise_kl(member_logits: MemberLogits) -> Score:
     log_probs = _log_probs(member_logits)
     members = len(log_probs)
     # Σⱼ KL(pᵢ ‖ pⱼ) needs only the mean of the log pⱼ, so no array grows with members².
-    excess = (jnp.exp(log_probs) * (log_probs - log_probs.mean(axis=0))).sum(axis=-1)
+    terms = jnp.exp(log_probs) * (log_probs - log_probs.mean(axis=0))
+    excess = jnp.where(jnp.isneginf(log_probs), 0, terms).sum(axis=-1)
     return excess.mean() * members / (members - 1)
 
 
 def ratio_error(member_logits: MemberLogits, labels: Labels) -> Score:
     """Images that just one of two members gets wrong, over those that both get wrong."""
-    wrong = jnp.argmax(jnp.asarray(member_logits), axis=-1) != labels
+    logits = inputs.logits(member_logits, 3)
+    wrong = logits.argmax(axis=-1) != inputs.labels(labels, logits)
     one, both = wrong[:, None] ^ wrong, wrong[:, None] & wrong
-    return _mean_over_pairs(one.sum(axis=-1) / both.sum(axis=-1))
+    ratio = _mean_over_pairs(one.sum(axis=-1) / both.sum(axis=-1))
+    return inputs.nan_unless_known(ratio, labels, logits.shape[-1])
 
 
 def _log_probs(member_logits: ArrayLike) -> Array:
-    return jax.nn.log_softmax(jnp.asarray(member_logits, jnp.float32))
+    return jax.nn.log_softmax(inputs.logits(member_logits, 3))
 
 
 def _mean_over_pairs(matrix: Array) -> Array:

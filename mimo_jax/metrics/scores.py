@@ -1,9 +1,12 @@
 """Scores of one set of probabilities. Inputs are always probabilities, never guessed at."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Integer
 
+from mimo_jax.metrics import inputs
 from mimo_jax.metrics.bins import Answers, equal_mass, equal_width
 
 Probs = Float[ArrayLike, "image classes"]
@@ -12,45 +15,46 @@ Score = Float[Array, ""]
 
 
 def accuracy(probs: Probs, labels: Labels) -> Score:
-    return top_label(probs, labels).correct.mean()
+    """The share of images whose most probable class is the label."""
+    return _checked(lambda p, y: top_label(p, y).correct.mean(), probs, labels)
 
 
 def nll(probs: Probs, labels: Labels) -> Score:
     """The mean of −ln p(label), in nats."""
-    probs, labels = _checked(probs, labels)
-    return -jnp.log(of_label(probs, labels)).mean()
+    return _checked(lambda p, y: -jnp.log(of_label(p, y)).mean(), probs, labels)
 
 
 def brier(probs: Probs, labels: Labels) -> Score:
     """The mean of Σ (p − one-hot label)², summed over classes."""
-    probs, labels = _checked(probs, labels)
-    return jnp.square(probs - jax.nn.one_hot(labels, probs.shape[1])).sum(axis=1).mean()
+
+    def score(probs: Array, labels: Array) -> Score:
+        return jnp.square(probs - jax.nn.one_hot(labels, probs.shape[1])).sum(axis=1).mean()
+
+    return _checked(score, probs, labels)
 
 
 def ece(probs: Probs, labels: Labels, bins: int = 15) -> Score:
     """Expected calibration error of the top label, in equal-width bins (Guo et al., 2017)."""
-    return equal_width(top_label(probs, labels), bins).ece()
+    return _checked(lambda p, y: equal_width(top_label(p, y), bins).ece(), probs, labels)
 
 
 def equal_mass_ece(probs: Probs, labels: Labels, bins: int = 15) -> Score:
     """`ece` in bins that hold equal numbers of images."""
-    return equal_mass(top_label(probs, labels), bins).ece()
+    return _checked(lambda p, y: equal_mass(top_label(p, y), bins).ece(), probs, labels)
 
 
 def mce(probs: Probs, labels: Labels, bins: int = 15) -> Score:
     """Maximum calibration error: the worst of `ece`'s bins."""
-    return equal_width(top_label(probs, labels), bins).mce()
+    return _checked(lambda p, y: equal_width(top_label(p, y), bins).mce(), probs, labels)
 
 
 def gap(probs: Probs, labels: Labels) -> Score:
     """Mean confidence minus accuracy. Above 0 is over-confident."""
-    confidence, correct = top_label(probs, labels)
-    return (confidence - correct).mean()
+    return _checked(lambda p, y: jnp.subtract(*top_label(p, y)).mean(), probs, labels)
 
 
-def top_label(probs: Probs, labels: Labels) -> Answers:
-    probs, labels = _checked(probs, labels)
-    return Answers(probs.max(axis=1), probs.argmax(axis=1) == labels)
+def top_label(probs: Float[Array, "image classes"], labels: Integer[Array, " image"]) -> Answers:
+    return Answers(probs.max(axis=1).astype(jnp.float32), probs.argmax(axis=1) == labels)
 
 
 def of_label(
@@ -60,11 +64,6 @@ def of_label(
     return jnp.take_along_axis(values, labels[:, None], axis=1)[:, 0]
 
 
-def _checked(probs: ArrayLike, labels: ArrayLike) -> tuple[Array, Array]:
-    probs, labels = jnp.asarray(probs, jnp.float32), jnp.asarray(labels, jnp.int32)
-    if probs.ndim != 2 or labels.shape != probs.shape[:1]:
-        raise ValueError(
-            f"Expected probs [image, class] and labels [image], got {probs.shape} and "
-            f"{labels.shape}."
-        )
-    return probs, labels
+def _checked(score: Callable[[Array, Array], Score], probs: Probs, labels: Labels) -> Score:
+    rows = inputs.probs(probs)
+    return inputs.nan_unless_known(score(rows, inputs.labels(labels, rows)), labels, rows.shape[1])

@@ -36,7 +36,12 @@ def temperature_scaled(member_logits: MemberLogits, labels: Labels) -> Summary:
 
 
 def of_probs(probs: Probs, labels: Labels) -> Summary:
-    return plain(_of_probs(probs, labels))
+    """The NLL is taken in float64, where a tiny probability is not yet 0."""
+    with np.errstate(divide="ignore"):
+        nll = -np.log(
+            np.asarray(probs, np.float64)[np.arange(np.size(labels)), np.asarray(labels)]
+        ).mean()
+    return plain(_of_probs(jnp.asarray(probs, jnp.float32), labels) | {"nll": np.float32(nll)})
 
 
 def of_answers(
@@ -77,10 +82,7 @@ def _of_answers(answers: Answers) -> Summary:
 
 @jax.jit
 def _of_probs(probs: Array, labels: Array) -> Summary:
-    return _of_answers(scores.top_label(probs, labels)) | {
-        "nll": scores.nll(probs, labels),
-        "brier": scores.brier(probs, labels),
-    }
+    return _of_answers(scores.top_label(probs, labels)) | {"brier": scores.brier(probs, labels)}
 
 
 def _of_logits(logits: Array, labels: Array) -> Summary:

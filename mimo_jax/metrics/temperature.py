@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, ScalarLike
 
+from mimo_jax.metrics import inputs
 from mimo_jax.metrics.scores import Labels, Score, of_label
 
 # With no mistake among the images, the NLL falls all the way to T = 0; the bound stops it.
@@ -17,17 +18,22 @@ Logits = Float[ArrayLike, "image classes"]
 
 def fit_temperature(logits: Logits, labels: Labels) -> Score:
     """The T of least NLL (Guo et al., 2017). The NLL is convex in 1/T, so bisection finds it."""
-    values, targets = jnp.asarray(logits, jnp.float32), jnp.asarray(labels)
+    values = inputs.logits(logits)
+    targets, unmasked = inputs.labels(labels, values), jnp.where(jnp.isneginf(values), 0, values)
+    # No T changes the NLL of an image whose own class is masked.
+    counts = ~jnp.isneginf(of_label(values, targets))
 
     def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bracket
         middle = (low + high) / 2
-        expected = (jax.nn.softmax(values / jnp.exp(middle)) * values).sum(axis=1)
-        too_sharp = (expected - of_label(values, targets)).mean() > 0
+        expected = (jax.nn.softmax(values / jnp.exp(middle)) * unmasked).sum(axis=1)
+        too_sharp = jnp.where(counts, expected - of_label(values, targets), 0).mean() > 0
         return jnp.where(too_sharp, middle, low), jnp.where(too_sharp, high, middle)
 
     low, high = (jnp.float32(math.log(bound)) for bound in BOUNDS)
-    return jnp.exp(jax.lax.fori_loop(0, 30, halve, (low, high))[1])
+    found = jnp.exp(jax.lax.fori_loop(0, 30, halve, (low, high))[1])
+    found = jnp.where(jnp.isfinite(values.max(axis=1)).all(), found, jnp.nan)  # As under `jit`.
+    return inputs.nan_unless_known(found, labels, values.shape[1])
 
 
 def scaled(logits: Logits, temperature: ScalarLike) -> Float[Array, "image classes"]:

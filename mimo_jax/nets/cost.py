@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from clu import parameter_overview
 from jax.extend.core import jaxprs_in_params
 
 from mimo_jax.io import machine
@@ -25,10 +24,18 @@ class Cost(NamedTuple):
     train_flop: float  # For the whole run.
 
 
+class Counts(NamedTuple):
+    """For one row in training."""
+
+    parameters: int
+    flop: int  # Of the forward pass.
+    activations: int  # The products' results, which the backward pass needs.
+
+
 def cost_of(network: Network, image_shape: tuple[int, ...], rows: int, copies: int) -> Cost:
     """Of training `copies` of the network on `rows` each. A backward pass is two forward ones."""
-    parameters, flop = (copies * amount for amount in _count(network, image_shape))
-    return Cost(parameters, float(flop), 3.0 * flop * rows * network.inputs / network.members)
+    parameters, flop, _ = (copies * amount for amount in count(network, image_shape))
+    return Cost(parameters, flop * network.members / network.inputs, 3.0 * flop * rows)
 
 
 def assumed_rate(accelerated: bool) -> float:
@@ -37,24 +44,29 @@ def assumed_rate(accelerated: bool) -> float:
 
 
 @functools.cache
-def _count(network: Network, image_shape: tuple[int, ...]) -> tuple[int, int]:
+def count(network: Network, image_shape: tuple[int, ...]) -> Counts:
+    """From shapes alone, with nothing allocated."""
     weights, image = network.weight_shapes(image_shape), jnp.zeros((1, *image_shape), jnp.uint8)
     program = jax.make_jaxpr(functools.partial(network.apply, method="predict"))(weights, image)
-    return int(parameter_overview.count_parameters(weights["params"])), 2 * _products(program.jaxpr)
+    multiply_adds, results = _products(program.jaxpr)
+    passes = network.members // network.inputs
+    parameters = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(weights["params"]))
+    return Counts(parameters, 2 * multiply_adds // passes, results // passes)
 
 
-def _products(jaxpr: Any) -> int:
-    """The multiply-adds of a program. A `while` loop's body counts once."""
-    total = 0
+def _products(jaxpr: Any) -> tuple[int, int]:
+    """A program's multiply-adds, and the size of their results. A `while` body counts once."""
+    found = [(0, 0)]
     for equation in jaxpr.eqns:
-        name, params = equation.primitive.name, equation.params
-        if name in ("dot_general", "conv_general_dilated"):
-            total += equation.outvars[0].aval.size * _terms(equation)
+        params = equation.params
+        if equation.primitive.name in ("dot_general", "conv_general_dilated"):
+            size = equation.outvars[0].aval.size
+            found.append((size * _terms(equation), size))
         elif params.get("branches_platforms"):  # The last is the plain kernel, not the CPU's.
-            total += _products(params["branches"][-1].jaxpr)
+            found.append(_products(params["branches"][-1].jaxpr))
         elif inner := [_products(body) for body in jaxprs_in_params(params)]:
-            total += max(inner) * params.get("length", 1)  # A `scan` has a length.
-    return total
+            found += [max(inner)] * params.get("length", 1)  # A `scan` has a length.
+    return sum(work for work, _ in found), sum(size for _, size in found)
 
 
 def _terms(product: Any) -> int:

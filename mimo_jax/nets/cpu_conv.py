@@ -18,6 +18,7 @@ Kernel = Float[Array, "size size inputs outputs"]
 
 _NARROW_CHANNELS = 16  # Up to this, XLA picks a convolution that is slow on each core.
 _CACHED_PIXELS = 4096
+_WIDEST_KERNEL = 31  # Each tap is a slice of its own, and thousands would take hours to compile.
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
@@ -32,6 +33,8 @@ def plain(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
 def convolve(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
     """The same function as `plain`."""
     compute = _convolve if min(x.shape[1:3]) > 3 else _product  # XLA's crawls on tinier maps.
+    if len(kernel) > _WIDEST_KERNEL:
+        compute = plain
     # Winograd needs float32, and in bfloat16 JAX 0.11's CPU convolution can give NaN.
     return compute(x.astype(jnp.float32), kernel.astype(jnp.float32), stride).astype(x.dtype)
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,9 +16,13 @@ from mimo_jax.data.facts import DataFacts
 from mimo_jax.errors import MimoError, UsageError
 from mimo_jax.io import console, files
 from mimo_jax.io.locks import Busy, Lease
+from mimo_jax.store import forms
 
 FORMAT = 1
-_RESULTS = (
+_CURVES = re.compile(r"events\.out\.tfevents\..*\.\d{19}")  # Ours end in the time in ns.
+_FILES = (
+    "config.json",
+    "run.json",
     "metrics.json",
     "predictions/test.npz",
     "reliability.png",
@@ -27,6 +33,10 @@ _RESULTS = (
 
 class NewerFormat(UsageError):
     """A later release wrote this."""
+
+
+class Damaged(UsageError):
+    """A file is not what this package writes under its name."""
 
 
 class _Folder:
@@ -46,19 +56,21 @@ class _Folder:
         """None if the file is absent."""
         try:
             content = json.loads((self.path / name).read_bytes())
+            forms.check(content, {"format?": int})
+            if content.get("format", FORMAT) <= FORMAT:
+                forms.check(content, forms.FILES[name])
+                return content
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except ValueError as error:
-            raise UsageError(
-                f"{self}/{name} is damaged ({error}). Restore it from a copy, or remove it if it "
-                "is metrics.json, which can be made again."
+        except (ValueError, RecursionError, IsADirectoryError) as error:
+            raise Damaged(
+                f"{self}/{name} is damaged, or is another program's ({error}). Restore it from a "
+                "copy, or use another folder. metrics.json alone can be removed, and made again."
             ) from error
-        if content.get("format", FORMAT) > FORMAT:
-            raise NewerFormat(
-                f"{self} is in format {content['format']}, and this release reads up to "
-                f"format {FORMAT}. Upgrade mimo_jax."
-            )
-        return content
+        raise NewerFormat(
+            f"{self} is in format {content['format']}, and this release reads up to format "
+            f"{FORMAT}. Upgrade mimo_jax."
+        )
 
 
 class StudyFolder(_Folder):
@@ -99,8 +111,9 @@ class RunFolder(_Folder):
                 raise UsageError(
                     f"Another process is using {self}. Stop it, or choose another --workdir."
                 ) from None
-            for leftover in (*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")):
-                leftover.unlink()
+            for name in _FILES:
+                for draft in files.drafts_of(self.path / name):
+                    draft.unlink()
             yield
 
     def check_claim(self) -> None:
@@ -111,7 +124,7 @@ class RunFolder(_Folder):
     def steps(self) -> list[int]:
         """Of the checkpoints whose saving finished, oldest first."""
         saved = self.path.glob("checkpoints/*")
-        return sorted(int(path.name) for path in saved if path.name.isdigit())
+        return sorted(int(path.name) for path in saved if path.name.isdecimal())
 
     def has_checkpoint(self) -> bool:
         """Its own, or a member's."""
@@ -124,18 +137,19 @@ class RunFolder(_Folder):
         return folder
 
     def begin(self, config: dict[str, Any], record: dict[str, Any]) -> None:
-        """Starts a run. Results that no checkpoint here stands behind are moved aside."""
-        names = (*_RESULTS, "config.json", "run.json")
-        found = [path for name in names if (path := self.path / name).exists()]
-        if (self.path / "metrics.json").exists() or (found and found[-1].name != "run.json"):
+        """Starts a run. Files of its names are moved aside, unless they are of a false start."""
+        found = [path for name in _FILES if os.path.lexists(path := self.path / name)]
+        found += [path for path in self.path.glob("tensorboard/*") if _CURVES.fullmatch(path.name)]
+        if self.holds_a_run() and not (self.path / "metrics.json").exists():
+            for path in found:
+                path.unlink()
+        elif found:
             aside = Path(tempfile.mkdtemp(prefix="earlier-", dir=self.path))
             console.warn(f"{self} has files from something else. They are now in {aside.name}/.")
             for path in found:
-                path.rename(aside / path.name)
-        for name in _RESULTS:
-            (self.path / name).unlink(missing_ok=True)
-        for curves in self.path.glob("tensorboard/events.out.tfevents.*"):
-            curves.unlink()
+                target = aside / path.relative_to(self.path)
+                target.parent.mkdir(exist_ok=True)
+                path.rename(target)
         self.write("run.json", record)
         self.write_config(config)
 
@@ -153,6 +167,16 @@ class RunFolder(_Folder):
 
     def data(self) -> DataFacts:
         return DataFacts.from_json(self.record()["data"])
+
+    def holds_a_run(self) -> bool:
+        """Whether its run.json is ours and whole."""
+        with contextlib.suppress(Damaged):
+            return self.read("run.json") is not None
+        return False
+
+    def is_of_first_release(self) -> bool:
+        """Whether it has checkpoints that were trained on images as that release read them."""
+        return self.has_checkpoint() and self.data().first_release
 
     def update_record(self, **entries: Any) -> None:
         """None removes an entry."""

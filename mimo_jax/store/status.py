@@ -62,7 +62,7 @@ def is_done_unread(
 
     That takes files that are untouched since the run last read them, or that are away.
     """
-    if "data" not in (folder.read("run.json") or {}):
+    if not folder.holds_a_run():
         return False
     stored = folder.data()
     return status(folder, request, stored) is Status.DONE and fingerprint() in (
@@ -84,7 +84,7 @@ def refuse_another_run(folder: RunFolder, request: Request, data: DataFacts | No
 
 def edited_plugins(folder: RunFolder, plugins: Mapping[str, str]) -> list[str]:
     """Those whose source is not what the run recorded. The first release recorded none."""
-    recorded = (folder.read("run.json") or {}).get("plugins", {})
+    recorded = folder.record().get("plugins", {}) if folder.holds_a_run() else {}
     return [name for name in recorded if plugins.get(name, recorded[name]) != recorded[name]]
 
 

@@ -13,6 +13,7 @@ from mimo_jax.store.folder import RunFolder, StudyFolder
 from mimo_jax.store.status import Status
 from mimo_jax.study.plan import Run
 from mimo_jax.study.runner import FAILURE_FILE, Job
+from mimo_jax.training import feasibility
 
 
 def check(
@@ -90,10 +91,14 @@ class Progress:
         spec = run.spec
         if status.is_done_unread(run.folder, spec.request, lambda: self._fingerprint(spec.source)):
             return run.folder.data()
-        if (key := (spec.source, spec.data, spec.augmentation.holdout)) not in self._loaded:
+        first_release = run.folder.is_of_first_release()
+        key = spec.source, spec.data, spec.augmentation.holdout, first_release
+        if key not in self._loaded:
             waiting = not self._download and spec.source.needs_download()
-            self._loaded[key] = (waiting and spec.expected_data()) or spec.load_data()[1]
-        spec.total_steps(self._loaded[key])  # Refuses too few images now, not run by run.
+            self._loaded[key] = (waiting and spec.expected_data()) or spec.load_data(first_release)[
+                1
+            ]
+        feasibility.check_shapes(spec, self._loaded[key])  # Now, not run by run.
         return self._loaded[key]
 
 

@@ -10,16 +10,24 @@ from typing import Any
 from mimo_jax.config.augmentations import NO_AUGMENTATION
 from mimo_jax.config.registry import AUGMENTATIONS, METHODS
 from mimo_jax.evaluation import sets
-from mimo_jax.io import files, tables
+from mimo_jax.io import files, outputs, tables
 from mimo_jax.study.results import EXTRA_SCORES, METRICS, Cell, Result, stored_name
 
 _KEYS = ("dataset", "method", "augmentation", "seed")
+_SUMMARY = re.compile(r"(mean|avg|average|median|std|stdev|sd|sem?|var|min|max|total|all)\b", re.I)
 _LABELS = ("variant", "status", "reduced", "partial", "recipe", "plugins")
+_HEADER = [*_KEYS, *METRICS, *map(stored_name, EXTRA_SCORES), *_LABELS]
+
+
+def is_ours(path: Path) -> bool:
+    """Whether the file has the columns that `write` gives it, in any release, and no others."""
+    header = outputs.header(path)
+    return header[:7] == _HEADER[:7] and "recipe" in header and set(header) <= set(_HEADER)
 
 
 def write(path: Path, results: Sequence[Result]) -> None:
     """A row for each run that has begun."""
-    rows: list[list[Any]] = [[*_KEYS, *METRICS, *map(stored_name, EXTRA_SCORES), *_LABELS]]
+    rows: list[list[Any]] = [_HEADER]
     for result in (result for result in results if result.status != "not run"):
         rows.append(
             [
@@ -40,6 +48,8 @@ def read(path: Path) -> Iterator[Result]:
     present = [name for name in (*METRICS, *EXTRA_SCORES) if stored_name(name) in table.columns]
     numbers = {name: table.numbers(stored_name(name), blanks=True) for name in present}
     texts = {name: table.texts(name) for name in (*_KEYS, *_LABELS) if name in table.columns}
+    texts["seed"] = table.identifiers("seed")
+    are_numbered = any(seed.isdecimal() for seed in texts["seed"])
     spellings: dict[tuple[str, str], str] = {}
     for row in range(len(table.rows)):
         text = {name: texts[name][row] if name in texts else "" for name in (*_KEYS, *_LABELS)}
@@ -50,13 +60,15 @@ def read(path: Path) -> Iterator[Result]:
             for name in _KEYS[:3]
         ]
         scores = {name: v[row] for name, v in numbers.items() if math.isfinite(v[row])}
-        if all(name in scores for name in METRICS):
+        seed = text["seed"]
+        if _SUMMARY.match(seed) or (are_numbered and not seed.lstrip("-").isdecimal()):
+            scores, status = {}, "not a seed"
+        elif all(name in scores for name in METRICS):
             if problem := _impossible(scores):
                 raise table.error(row, problem)
             status = "done"
         else:
             scores, status = {}, text["status"] or "no scores"
-        seed = re.sub(r"^0*(\d+)[.,]?0*$", r"\1", text["seed"])
         place = Cell(names[0], names[1], names[2], text["variant"])
         yield Result(
             place,

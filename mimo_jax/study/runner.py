@@ -10,14 +10,14 @@ from mimo_jax.config.files import execute
 from mimo_jax.config.spec import RunSpec
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.splits import Dataset
-from mimo_jax.errors import Interrupted, MimoError
+from mimo_jax.errors import Diverged, Interrupted, MimoError
 from mimo_jax.evaluation import scoring
 from mimo_jax.evaluation.scoring import Metrics
 from mimo_jax.evaluation.trained import Trained
 from mimo_jax.io import console, files, machine
 from mimo_jax.store import status
 from mimo_jax.store.folder import RunFolder
-from mimo_jax.training import hosts, messages
+from mimo_jax.training import feasibility, hosts, messages
 from mimo_jax.training.run import train
 
 FAILURE_FILE = "failure.txt"
@@ -36,7 +36,7 @@ def train_and_score(
     if hosts.from_lead(is_done):
         return _stored(folder) if hosts.is_lead() else None
     status.refuse_another_run(folder, spec.request)
-    dataset, data = _load(spec)
+    dataset, data = _load(spec, folder)
     console.say(f"Folder: {folder}")
     with (
         machine.explaining_memory(),
@@ -47,7 +47,11 @@ def train_and_score(
             return None
         if status.status(folder, spec.request, data) is status.Status.DONE:
             return _stored(folder)
-        return scoring.score(Trained(folder), dataset)
+        try:
+            return scoring.score(Trained(folder), dataset)
+        except Diverged as error:  # Finite weights can overflow in prediction.
+            folder.update_record(diverged_at=error.step)
+            raise
 
 
 def _stored(folder: RunFolder) -> Metrics:
@@ -56,14 +60,16 @@ def _stored(folder: RunFolder) -> Metrics:
     return metrics
 
 
-def _load(spec: RunSpec) -> tuple[Dataset, DataFacts]:
+def _load(spec: RunSpec, folder: RunFolder) -> tuple[Dataset, DataFacts]:
     """Says what is to come before anything slow, a download above all."""
     messages.announce_devices(spec)
     if expected := spec.expected_data() if spec.source.needs_download() else None:
+        feasibility.check(spec, expected)
         messages.announce_plan(spec, expected)
-    dataset, data = spec.load_data()
+    dataset, data = spec.load_data(folder.is_of_first_release())
     spec.source.describe(dataset)
     if not expected:
+        feasibility.check(spec, data)
         messages.announce_plan(spec, data)
     return dataset, data
 

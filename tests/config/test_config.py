@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from mimo_jax.config import cell, files, resolve
@@ -62,6 +63,10 @@ def test_what_follows_from_a_field_follows_its_override():
         ("--config=digits_mimo --config.train.schedule=cosin", "Did you mean cosine"),
         ("--config=digits_mimo --config.train.ema=1", "from 0 to below 1"),
         ("--config=digits_mimo --config.stripes.count=2", "--plugin=FILE"),
+        ("--config=digits_mimo --config.model.width=3000", " GB of memory"),
+        ("--config=digits_mimo --config.model.depth=60004", "at most 2000"),
+        ("--config=digits_mimo --config.model.stem_stride=64", "model.stem_stride=64 is more"),
+        ("--config=digits_mimo --config.data.padding=4000", "data.padding=4000 is more"),
         ("--config=folder", "--config.data.dir"),
         ("--config=paper", "is a study"),
         ("study --config=digits_mimo --workdir=s", "not a study"),
@@ -82,6 +87,13 @@ def test_a_resolved_config_has_the_released_fields_whatever_its_method():
     assert (config.mixmo.alpha, config.augment.probability, config.model.dropout) == (2, 0.5, 0.1)
     assert (config.train.momentum, config.model.depth, config.data.size) == (0.9, 28, None)
     assert resolve(config) == config
+
+
+def test_numpys_numbers_and_paths_are_values(tmp_path):
+    config = resolve(
+        {"train.epochs": np.int64(2), "data.dir": tmp_path, "train.ema": np.float32(0.5)}
+    )
+    assert (config.train.epochs, config.data.dir, config.train.ema) == (2, str(tmp_path), 0.5)
 
 
 def test_an_error_in_a_config_file_names_its_line(cli, tmp_path):

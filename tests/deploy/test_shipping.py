@@ -13,6 +13,8 @@ import pytest
 from PIL import Image
 
 import mimo_jax
+from mimo_jax.data import arrays
+from mimo_jax.io import tables
 from tests.support import ROOT, metrics, rows_of
 
 CLASSES = ("=red", "blå", "green")
@@ -71,6 +73,17 @@ def test_predict_python_and_the_export_agree_with_evaluate(cli, run, photos, tmp
         [float(row[4]) for row in rows], -(probs * np.log(probs)).sum(axis=1), atol=1e-5
     )
 
+    labelled = [
+        [*header, "true_label"],
+        *([*row, CLASSES[k]] for row, k in zip(rows, truth, strict=True)),
+    ]
+    with table.open("w", encoding="utf-8") as file:
+        csv.writer(file).writerows(labelled)
+    scores = json.loads(cli("score", table, "--json")[1])
+    assert (scores["accuracy"], scores["nll"]) == pytest.approx(
+        (stored["accuracy"], stored["nll"]), abs=1e-4
+    )
+
     found = mimo_jax.load(alone).predict(paths)
     _, _, unpacked, _, _, _ = found  # As the first release allowed.
     np.testing.assert_allclose(unpacked, probs, atol=1e-4)
@@ -127,6 +140,10 @@ def test_training_from_arrays_with_dropout_restores_and_exports(tmp_path, cli):
     model = mimo_jax.train("folder", tmp_path, choices, images=images, labels=names)
     found = model.predict(images)
     assert model.classes == ("b", "g", "r") and (found.labels == names).mean() > 0.7
+    assert (
+        model.predict(images[4]).labels == [found.labels[4]]
+        and len(model.predict(images[4, ..., 0]).labels) == 1
+    )
     between = np.linspace(images[0], images[1], 256).astype(np.uint8)
     assert set(np.round(model.predict(between).disagreement * 3)) >= {0, 2}  # Of three pairs.
     assert cli("evaluate", f"--workdir={tmp_path}")[0] == 0
@@ -140,6 +157,25 @@ def test_training_from_arrays_with_dropout_restores_and_exports(tmp_path, cli):
     )
     with pytest.raises(mimo_jax.MimoError, match="uint8"):
         model.predict(images / 255)
+
+
+def test_a_class_with_a_bar_in_its_name_can_be_read_back_from_a_set():
+    names = ["a|b", 'c"', "d"]
+    assert next(csv.reader([tables.between_bars(names)], delimiter="|")) == names
+
+
+def test_a_palette_gives_its_colours_in_training_too(tmp_path):
+    pictures = [Image.new("RGB", (8, 8), colour).quantize() for colour in ("red", "blue") * 10]
+    train = arrays.load(arrays.save(tmp_path, pictures, [0, 1] * 10, None, 8)).train
+    assert train.images[:2, 0, 0].tolist() == [
+        [[255, 0, 0], [0, 0, 255]][k] for k in train.labels[:2]
+    ]
+
+
+@pytest.mark.parametrize("labels", [[0, 1, np.nan], ["a", "b", None], ["a", "b", np.nan]])
+def test_a_missing_label_is_named_by_its_row(tmp_path, labels):
+    with pytest.raises(mimo_jax.MimoError, match="row 2"):
+        mimo_jax.train("folder", tmp_path, images=np.zeros((3, 8, 8), np.uint8), labels=labels)
 
 
 def test_the_notebook_resumes_restores_and_plots(halfway, unbroken):

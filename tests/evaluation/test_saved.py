@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from mimo_jax.config.schema import flatten
+
 CLEAN = "true_label,pred_label,confidence\n1,1,0.95\n2,0,1.0\n"
 
 
@@ -65,3 +67,88 @@ def test_a_csv_as_people_save_it(score, text):
 def test_bad_predictions_are_refused_with_the_cause(score, content, cause):
     status, message = score(**content)
     assert status == 2 and cause in message
+
+
+@pytest.mark.parametrize(
+    ("text", "accuracy"),
+    [
+        ("label,P(1),P(0)\n1,.9,.1\n0,.2,.8\n", 1),
+        ("label,vgg16 p1,vgg16 p0\n1,.9,.1\n0,.2,.8\n", 1),
+        ("label,p_cat,p_cow\ncat,.9,.1\ncow,.2,.8\n", 1),
+        ("label,P(cow),P(cat)\ncow,.9,.1\ncat,.2,.8\n", 1),
+        ("label,cat_prob,bat_prob\ncat,.9,.1\nbat,.2,.8\n", 1),
+        ("label,3d,flat\n0,.9,.1\n1,.2,.8\n", 1),
+        ("label,1,-1\n-1,.1,.9\n1.0,.8,.2\n", 1),
+        ("label,A,a\nA,.9,.1\na,.9,.1\n", 0.5),
+        ("label,EU,NA\nNA,.1,.9\nEU,.9,.1\n", 1),
+        ("Unnamed: 0,label,cat,dog\n0,cat,.9,.1\n1,dog,.2,.8\n", 1),
+        (
+            "# label,p0,p1\n1.000000000000000000e+00,1e-01,9e-01\n0.000000000000000000e+00,.8,.2\n",
+            1,
+        ),
+        ("true_label,pred_label,confidence\na,A,.9\nA,a,.9\na,a,.9\nA,A,.9\n", 0.5),
+        ('true_label,pred_label,confidence,note\na,a,.9,"two\nlines"\n', 1),
+    ],
+)
+def test_labels_find_their_classes(score, text, accuracy):
+    assert score(text)["accuracy"] == accuracy
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            "label\ta\tb\tfile\n" + 'a\t1\t0\tx\na\t1\t0\t"x\n' + "a\t1\t0\tx\n" * 98,
+            "line 3: a cell starts with a quote",
+        ),
+        ('label,a,b,file\na,1,0,"x\na,1,0,x\nb,1,0,5"\n', "line 2: a cell starts with a quote"),
+        (CLEAN.replace("2,0", "NA,0"), "line 3: true_label is 'NA'"),
+        (CLEAN.replace("2,0", "2,nan"), "line 3: pred_label is 'nan'"),
+        (CLEAN.replace("2,0", '"1,000",0'), "decimal or thousands"),
+        ("label,p1,p2\n0,.9,.1\n1,.2,.8\n", "line 2: label '0' is none"),
+        ("row,label,a,b\n5,a,.9,.1\n", "the columns row, a, b must"),
+        (
+            "path,label,confidence,prediction_set,p_a,p_b\nx,a,.9,a,.9,.1\n",
+            "Add a column `true_label`",
+        ),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_what_could_be_misread_is_refused(score, text, cause):
+    status, message = score(text)
+    assert status == 2 and cause in message
+
+
+def test_a_tiny_probability_is_not_zero(score):
+    assert score("label,a,b\na,1e-60,1\nb,0,1\n")["nll"] == pytest.approx(30 * np.log(10))
+    assert score(probs=[[1e-60, 1.0]], labels=[0])["nll"] == pytest.approx(60 * np.log(10))
+
+
+def test_a_masked_class_changes_no_score(score):
+    logits, labels = np.random.default_rng(0).normal(size=(2, 9, 3)), np.arange(9) % 3
+    masked = np.pad(logits, ((0, 0), (0, 0), (0, 1)), constant_values=-np.inf)
+    found, expected = (flatten(score(member_logits=x, labels=labels)) for x in (masked, logits))
+    for name in ("nll", "ece", "brier", "mean_logits.nll", "diversity.kl"):
+        assert found[name] == pytest.approx(expected[name], abs=1e-6)
+
+
+def test_scores_and_labels_as_two_npy_files(cli, tmp_path):
+    scores, targets = tmp_path / "scores.npy", tmp_path / "targets.npy"
+    np.save(scores, np.log([[0.9, 0.1], [0.8, 0.2]]))
+    np.save(targets, [0, 1])
+    assert json.loads(cli("score", scores, targets, "--json")[1])["nll"] == pytest.approx(
+        -np.log(0.18) / 2
+    )
+    assert "labels.npy" in cli("score", scores)[2]
+    np.save(scores, [[0.9, 0.1], [0.8, 0.2]])
+    assert "--holds" in cli("score", scores, targets)[2]
+    found = json.loads(cli("score", scores, targets, "--holds=probs", "--json")[1])
+    assert found["nll"] == pytest.approx(-np.log(0.18) / 2)
+
+
+def test_a_damaged_npz_is_refused_as_damaged(cli, tmp_path):
+    logits = np.random.default_rng(0).normal(size=(99, 3))
+    np.savez_compressed(path := tmp_path / "p.npz", logits=logits, labels=np.zeros(99, int))
+    path.write_bytes(path.read_bytes()[:100] + bytes(50) + path.read_bytes()[150:])
+    status, _, err = cli("score", path)
+    assert status == 2 and "damaged" in err

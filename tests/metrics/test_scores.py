@@ -165,3 +165,56 @@ def test_calibration_finds_the_temperature_and_reaches_its_coverage():
 def test_a_hold_out_without_mistakes_does_not_make_a_model_certain():
     calibration = Calibration.fit(np.array([[[2.0, 0.0]] * 10]), np.zeros(10, int), 0.9)
     assert (calibration.temperature, calibration.small_classes) == (1, [1])
+
+
+ROWS = np.array([[0.9, 0.1], [0.2, 0.8], [0.7, 0.3]])
+WITH_LABELS = [
+    "accuracy",
+    "nll",
+    "brier",
+    "ece",
+    "equal_mass_ece",
+    "mce",
+    "gap",
+    "fit_temperature",
+    "ratio_error",
+]
+
+
+@pytest.mark.parametrize("name", WITH_LABELS)
+def test_a_label_that_is_no_class_is_an_error_or_under_jit_nan(name):
+    function, scores = (
+        getattr(metrics, name),
+        np.stack([ROWS] * 2) if name == "ratio_error" else ROWS,
+    )
+    for label in (-1, 2, 0.5):
+        with pytest.raises(ValueError, match="row 2 has"):
+            function(scores, [0, 1, label])
+    compiled = jax.jit(function)
+    assert np.isnan(compiled(scores, np.array([0, 0, -1]))) and np.isfinite(
+        compiled(scores, np.array([0, 0, 1]))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "scores", "labels", "cause"),
+    [
+        ("ece", 3 * ROWS, [0, 1, 0], "sum to 1"),
+        ("fit_temperature", [[np.nan, 1.0]], [0], "finite"),
+        ("fit_temperature", np.zeros((0, 2)), [], "an image"),
+        ("fit_temperature", np.zeros((100, 2)), [0], r"labels \[image\]"),
+    ],
+)
+def test_what_is_not_scores_is_refused(name, scores, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        getattr(metrics, name)(scores, labels)
+
+
+def test_one_models_logits_are_not_taken_for_members():
+    with pytest.raises(ValueError, match="member, image, class"):
+        metrics.mean_probs(ROWS)
+
+
+def test_a_class_of_probability_zero_leaves_the_temperature_alone():
+    logits = np.array([[np.log(0.9), np.log(0.1), -np.inf]] * 4)
+    assert metrics.fit_temperature(logits, [0, 0, 0, 1]) == pytest.approx(2, abs=1e-5)

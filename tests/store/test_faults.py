@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 import tensorstore
+from PIL import Image
 
 from mimo_jax.cli import process
 from mimo_jax.evaluation.trained import Trained
@@ -140,6 +141,17 @@ def test_a_loss_that_is_not_finite_names_its_step_and_spares_the_checkpoints(
         status, _, err = cli(*TINY, "--config.checkpoint.every_steps=1", f"--workdir={halfway}")
     assert status == 1 and "not finite at step 21" in err and steps(halfway) == [10, 20]
     np.testing.assert_array_equal(weights(halfway), before)
+    Image.new("L", (8, 8)).save(image := halfway.parent / "a.png")
+    commands = (
+        ["evaluate"],
+        ["predict", f"--output={image}.csv", image],
+        ["export", f"--output={image}.zip"],
+    )
+    assert "diverged at step 21; this is step 20" in cli(*commands[0], f"--workdir={halfway}")[2]
+    shutil.rmtree(halfway / "checkpoints")
+    for command in commands:
+        status, _, err = cli(*command, f"--workdir={halfway}")
+        assert status == 1 and "diverged" in err and "step 21" in err
 
 
 def test_running_out_of_memory_says_which_field_to_lower(cli, halfway, monkeypatch):
@@ -179,4 +191,8 @@ def test_predictions_that_are_not_finite_are_named_and_leave_the_stored_scores(c
     with folder.claimed(), checkpoints.Checkpoints(folder) as saver:
         saver.save(30, {"weights": jax.tree.map(lambda leaf: leaf * np.nan, stored)})
     status, _, err = cli("evaluate", f"--workdir={halfway}")
-    assert status == 1 and "step 30 are not finite" in err and metrics(halfway) == before
+    assert status == 1 and "not finite at step 30" in err and metrics(halfway) == before
+    assert (
+        "not finite at step 30"
+        in cli("export", f"--workdir={halfway}", f"--output={halfway}.zip")[2]
+    )

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 from mimo_jax.study import pooling
-from tests.support import RELEASED_PLUGINS, ROOT, SMALL_TRUNK, TINY, metrics, rows_of, write_photos
+from tests.support import (
+    RELEASED_PLUGINS,
+    ROOT,
+    SMALL_TRUNK,
+    SWAPPED_SRGB,
+    TINY,
+    metrics,
+    rows_of,
+    write_photos,
+)
 
 FORMATS = ROOT / "tests/formats"
 
@@ -36,6 +45,8 @@ def test_a_folders_run_predicts_and_resumes_on_the_same_splits(cli, tmp_path):
         ("blue", pytest.approx(0.974965, abs=1e-5)),
     ]
 
+    # That release ignored colour profiles, so these are still the images that it trained on.
+    photos = write_photos(tmp_path / "with profiles", icc_profile=SWAPPED_SRGB)
     recipe = "--config.data.size=8", "--config.train.batch_size=16", "--config.train.epochs=10"
     status, _, err = cli(
         "--config=folder", *SMALL_TRUNK, *recipe, f"--config.data.dir={photos}", f"--workdir={run}"

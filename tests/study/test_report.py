@@ -176,3 +176,26 @@ def test_legends_fit_their_figures():
     for figure in made.values():
         (legend,) = figure.legends
         assert legend.get_window_extent().width <= figure.bbox.width
+
+
+def test_rows_that_sum_up_the_seeds_are_named_and_are_no_seeds(read):
+    rows = [
+        f"cifar10,cut_mixmo,{a},{name},0.96,0.15,0.02\n"
+        for a in ("none", "cutmix")
+        for name in ("mean", "std")
+    ]
+    study = Study(read(CLEAN + "".join(rows)), 0.005)
+    assert study.comparisons[0].ece.values == pytest.approx([0.002, 0.004, 0.006])
+    assert "cifar10 cut_mixmo none, seed mean, std: not a seed" in study.left_out()
+
+
+def test_a_separator_of_thousands_is_never_a_decimal_comma(read):
+    with pytest.raises(ValueError, match="line 2: '10,000' could be"):
+        read(HEADER.replace("\n", ",count\n") + 'digits,mimo,none,0,0.9,0.3,0.1,"10,000"\n')
+    (result,) = read(HEADER.replace(",", ";") + "digits;mimo;none;0;0,5;1,250;0,1\n")
+    assert result.scores["nll"] == 1.25
+
+
+def test_a_dataset_whose_name_ends_like_a_corrupted_sets_is_clean(read):
+    study = Study(read(CLEAN.replace("cifar10", "hepatitis_c")), 0.005)
+    assert study.headline(CORRUPTED) is None and "on hepatitis_c" in study.headline(CLEAN_IMAGES)

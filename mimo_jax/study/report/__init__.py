@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,12 +10,30 @@ import jinja2
 
 from mimo_jax import __version__
 from mimo_jax.errors import UsageError
-from mimo_jax.io import console, files, plots, tables
+from mimo_jax.io import console, files, outputs, plots, tables
 from mimo_jax.study import results_csv
 from mimo_jax.study.analysis import Study
 from mimo_jax.study.report import figures, latex, sections
 from mimo_jax.study.results import Result
 from mimo_jax.study.statistics import estimate
+
+_SIGNATURE = "Made by mimo_jax "
+_OUR_FILES = re.compile(
+    r"report\.html|(verdicts|joined)\.csv"
+    r"|figures/(figure4|differences|reliability|severity|cost)\.(pdf|png)"
+    r"|tables/(table\d|scores\d+|verdicts|effects|interaction|(corruption_)?readings|gap|claims)\.tex"
+)
+
+
+def check_output(output: Path, sources: Sequence[Path] = ()) -> None:
+    """A folder's files of the report's names are ours to replace if its page is ours."""
+    page = output / "report.html"
+    is_a_report = page.is_file() and _SIGNATURE.encode() in page.read_bytes()
+    if output.exists() and not output.is_dir():
+        raise UsageError(f"{output} is a file. The report needs a folder.")
+    for path in (*output.glob("*"), *output.glob("figures/*"), *output.glob("tables/*")):
+        if _OUR_FILES.fullmatch(path.relative_to(output).as_posix()):
+            outputs.check(path, lambda _: is_a_report, sources)
 
 
 def write(results: Sequence[Result], output: Path, margin: float) -> str:
@@ -25,6 +44,9 @@ def write(results: Sequence[Result], output: Path, margin: float) -> str:
     scores, verdicts = sections.scores(study), sections.verdicts(study)
     details = {table.name: table for table in sections.details(study) if table.rows}
     shown = [table for table in (*scores, verdicts) if table.rows]
+    page = output / "report.html"
+    if not page.exists():  # First, so that a report that was cut short is known as ours.
+        files.write_text(page, f"{_SIGNATURE}and not finished.")
     for table in (*shown, *details.values()):
         files.write_text(output / "tables" / f"{table.name}.tex", latex.table(table))
     pictures = {}
@@ -37,10 +59,10 @@ def write(results: Sequence[Result], output: Path, margin: float) -> str:
     results_csv.write(output / "joined.csv", results)
 
     answer, cautions = sections.answer(study), sections.cautions(study)
-    page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
         (Path(__file__).parent / "report.html").read_text(encoding="utf-8")
     )
-    html = page.render(
+    html = template.render(
         answer=answer,
         cautions=cautions,
         readings=sections.readings(study),
@@ -52,14 +74,12 @@ def write(results: Sequence[Result], output: Path, margin: float) -> str:
         margin=margin,
         version=__version__,
     )
-    files.write_text(output / "report.html", html)
+    files.write_text(page, html)
     texts = [f"{t.caption}\n{console.table([t.header, *t.rows], t.text_columns)}" for t in shown]
     left_out = [f"Left out: {line}" for line in study.left_out()]
     if len(left_out) > 10:
         left_out[10:] = [f"... and {len(left_out) - 10} more, which the report names."]
-    return "\n\n".join(
-        [*texts, "\n".join([*left_out, *cautions, *answer]), f"Report: {output / 'report.html'}"]
-    )
+    return "\n\n".join([*texts, "\n".join([*left_out, *cautions, *answer]), f"Report: {page}"])
 
 
 def _write_verdicts(path: Path, study: Study) -> None:

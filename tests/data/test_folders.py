@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import re
+import shutil
 import sys
 import unicodedata
 
@@ -10,7 +13,7 @@ from PIL import Image
 
 from mimo_jax.data import folder, images, own, tfds_catalog
 from mimo_jax.errors import UsageError
-from tests.support import ROOT, write_photos
+from tests.support import ROOT, spec_of, write_photos
 
 
 def write(root, *names, count=1):
@@ -22,39 +25,6 @@ def write(root, *names, count=1):
             Image.fromarray(np.random.default_rng(seed).integers(0, 256, (9, 7, 3), np.uint8)).save(
                 path
             )
-
-
-def test_exif_rotation_is_applied(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(np.uint8([[1, 2, 3], [4, 5, 6]])).save(tmp_path / "a.png", exif=exif)
-    assert images.read(tmp_path / "a.png", (3, 2, 1))[..., 0].tolist() == [[4, 1], [5, 2], [6, 3]]
-
-
-@pytest.mark.parametrize(
-    ("mode", "value", "expected"),
-    [
-        ("CMYK", (0, 255, 255, 0), [255, 0, 0]),
-        ("L", 128, [128] * 3),
-        ("1", 1, [255] * 3),
-        ("RGBA", (0, 0, 255, 0), [255] * 3),
-        ("F", 0.2, [51] * 3),
-    ],
-)
-def test_every_mode_becomes_rgb(tmp_path, mode, value, expected):
-    Image.new(mode, (5, 3), value).save(tmp_path / "a.tiff")
-    assert images.read(tmp_path / "a.tiff", (2, 2, 3))[0, 0].tolist() == expected
-
-
-def test_sixteen_bits_are_scaled_not_clipped(tmp_path):
-    Image.fromarray(np.uint16([[0, 257, 32896, 65535]])).save(tmp_path / "a.png")
-    assert images.read(tmp_path / "a.png", (1, 4, 3))[0, :, 0].tolist() == [0, 1, 128, 255]
-
-
-def test_a_huge_image_is_refused_before_it_is_decoded(tmp_path):
-    Image.new("1", (13_000, 10_000)).save(tmp_path / "huge.png")
-    with pytest.raises(UsageError, match="huge.png: over 120 megapixels"):
-        images.read(tmp_path / "huge.png", (8, 8, 3))
 
 
 def test_extensions_in_any_case(tmp_path, capsys):
@@ -104,6 +74,8 @@ def test_every_split_has_the_training_numbering(tmp_path, capsys):
         ((), "no images in class folders"),
         (("{}.png",), "no images in class folders"),
         (("cat/{}.png",), "at least two classes"),
+        (("train/{}.png", "test/{}.png"), "have no class folders"),
+        (("training_set/{}.png", "test_set/{}.png"), "have no class folders"),
         (("test/cat/{}.png",), "no train/"),
         (("train/a/{}.png", "train/b/{}.png", "test/c/{}.png"), "'c' that train/ lacks"),
     ],
@@ -114,12 +86,80 @@ def test_a_folder_that_cannot_train_says_why(tmp_path, names, cause):
         folder.load(tmp_path, 8)
 
 
-def test_all_unreadable_files_are_named_at_once(tmp_path):
-    write(tmp_path, "cat/{}.png", "dog/{}.png", count=10)
+def test_unreadable_files_are_named_left_out_and_recorded(tmp_path, capsys):
+    write(tmp_path, "cat/{}.png", "dog/{}.jpg", count=10)
+    clean = folder.load(tmp_path, 8)
     (tmp_path / "cat/text.jpg").write_text("not a picture")
-    (tmp_path / "dog/3.png").write_bytes((tmp_path / "dog/3.png").read_bytes()[:90])
-    with pytest.raises(UsageError, match=r"(?s)text\.jpg.*3\.png"):
+    (tmp_path / "dog/cut.jpg").write_bytes((tmp_path / "dog/3.jpg").read_bytes()[:-30])
+    dataset, data = spec_of("folder", data__dir=tmp_path, data__size=8).load_data()
+    assert (
+        data.unreadable == ("cat/text.jpg", "dog/cut.jpg")
+        and dataset.test.digest() == clean.test.digest()
+    )
+    assert re.search(r"(?s)text\.jpg.*cut\.jpg", capsys.readouterr().err)
+    (tmp_path / "emu").mkdir()
+    (tmp_path / "cat/text.jpg").rename(tmp_path / "emu/text.jpg")
+    with pytest.raises(UsageError, match="class 'emu'"):
         folder.load(tmp_path, 8)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("training_set", "test_set"), ("seg_train", "seg_test"), ("TrainData", "Test 2")],
+)
+def test_splits_by_other_names_are_no_classes(tmp_path, train, test):
+    write(
+        tmp_path,
+        *(f"{split}/{name}/{{}}.png" for split in (train, test) for name in ("cats", "dogs")),
+        count=2,
+    )
+    dataset = folder.load(tmp_path, 8)
+    assert (dataset.classes, dataset.train.size, dataset.test.size) == (("cats", "dogs"), 4, 4)
+
+
+def test_classes_that_only_sound_like_splits_stay_classes(tmp_path, capsys):
+    write(tmp_path / "a", "bullet_train/{}.png", "test_tube/{}.png", "dog/{}.png", count=10)
+    assert folder.load(tmp_path / "a", 8).classes == ("bullet_train", "dog", "test_tube")
+    write(
+        tmp_path / "b",
+        *(f"{c}/{place}/{{}}.png" for c in ("cat", "dog") for place in ("in", "out")),
+        count=5,
+    )
+    assert folder.load(tmp_path / "b", 8).classes == ("cat", "dog")
+    assert "If they are splits" in capsys.readouterr().err
+
+
+def test_a_runs_own_folder_is_no_class(tmp_path):
+    write(tmp_path, "cat/{}.png", "dog/{}.png", count=10)
+    source = spec_of("folder", data__dir=tmp_path).source
+    before = source.fingerprint()
+    write(run := tmp_path / "runs/folder/seed0", "inputs.png")
+    for name in ("run.json", "config.json"):
+        shutil.copy(ROOT / "tests/formats/folder_format_1" / name, run)
+    assert source.load().classes == ("cat", "dog") and source.fingerprint() == before
+
+
+@pytest.mark.parametrize("name", ["emu", "cat/more"])
+def test_a_link_to_a_drive_that_is_away_is_named(tmp_path, name):
+    write(tmp_path, "cat/{}.png", "dog/{}.png", count=10)
+    (tmp_path / name).symlink_to(tmp_path / "drive/emu")
+    with pytest.raises(UsageError, match=f"{name} links to"):
+        folder.load(tmp_path, 8)
+
+
+def test_val_as_a_copy_of_test_is_warned_of(tmp_path, capsys):
+    write(tmp_path, "train/a/0.png", "train/b/0.png", "test/a/0.png", "test/b/0.png")
+    shutil.copytree(tmp_path / "test", tmp_path / "val")
+    own.describe(folder.load(tmp_path, 8))
+    assert "2 of the test images are also in val" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only UTF-8 in names")
+def test_names_in_an_old_encoding_stay_apart(tmp_path):
+    for name in (b"\xea\xee\xf2", b"\xef\xb8\xf1"):
+        write(tmp_path, "new/{}.png", count=10)
+        (tmp_path / "new").rename(tmp_path / os.fsdecode(name))
+    assert folder.load(tmp_path, 8).classes == (r"\xea\xee\xf2", r"\xef\xb8\xf1")
 
 
 def test_too_many_pixels_are_refused_with_a_size_that_fits():
