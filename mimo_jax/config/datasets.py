@@ -118,6 +118,9 @@ class Digits(Source):
     def load(self) -> Dataset:
         return digits.load()
 
+    def fingerprint(self) -> str:
+        return ""  # Whatever `dir` holds, it is not read.
+
 
 @dataclass(frozen=True)
 class _Resized(Source):

@@ -36,9 +36,9 @@ def labels(values: ArrayLike, scores: Array) -> Array:
     """One for each image of `scores`, counting its classes from 0."""
     array = values if isinstance(values, jax.core.Tracer) else np.asarray(values)
     *_, images, classes = scores.shape
-    if array.shape != (images,):
+    if array.shape != (images,) or scores.ndim not in _AXES:
         raise UsageError(
-            f"Expected scores {_AXES[scores.ndim]} and labels [image], "
+            f"Expected scores {_AXES[min(3, scores.ndim)]} and labels [image], "
             f"got {scores.shape} and {array.shape}."
         )
     if isinstance(array, np.ndarray):
@@ -67,7 +67,9 @@ def first_improper(rows: np.ndarray) -> int | None:
 
 def _shaped(values: ArrayLike, name: str, dimensions: int) -> Array:
     array = jnp.asarray(values, jnp.float32)
-    if array.ndim != dimensions or not array.size or array.shape[-1] < 2:
+    # Members pool over any further axes, and under `vmap` over one image.
+    is_pooled = dimensions == 3 and array.ndim >= (3 if _is_concrete(array) else 2)
+    if not (array.ndim == dimensions or is_pooled) or not array.size or array.shape[-1] < 2:
         raise UsageError(
             f"{name} must be {_AXES[dimensions]}, with an image and two classes or more, "
             f"not {array.shape}."

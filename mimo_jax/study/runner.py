@@ -66,7 +66,7 @@ def _load(spec: RunSpec, folder: RunFolder) -> tuple[Dataset, DataFacts]:
     if expected := spec.expected_data() if spec.source.needs_download() else None:
         feasibility.check(spec, expected)
         messages.announce_plan(spec, expected)
-    dataset, data = spec.load_data(folder.is_of_first_release())
+    dataset, data = spec.load_data(bool(hosts.from_lead(folder.is_of_first_release())))
     spec.source.describe(dataset)
     if not expected:
         feasibility.check(spec, data)

@@ -213,6 +213,8 @@ def test_what_is_not_scores_is_refused(name, scores, labels, cause):
 def test_one_models_logits_are_not_taken_for_members():
     with pytest.raises(ValueError, match="member, image, class"):
         metrics.mean_probs(ROWS)
+    by_image = jax.vmap(metrics.mean_probs, in_axes=1)(np.log([ROWS, ROWS]))
+    np.testing.assert_allclose(by_image, ROWS, atol=1e-6)
 
 
 def test_a_class_of_probability_zero_leaves_the_temperature_alone():
