@@ -155,7 +155,7 @@ def test_a_loss_that_is_not_finite_names_its_step_and_spares_the_checkpoints(
 
 
 def test_running_out_of_memory_says_which_field_to_lower(cli, halfway, monkeypatch):
-    monkeypatch.setattr(fit, "intervals", lambda *a, **k: jax.numpy.zeros((2**30, 2**28)))
+    monkeypatch.setattr(fit, "intervals", lambda *a, **k: jax.numpy.zeros((2**24, 2**24)))
     status, _, err = cli(*TINY, f"--workdir={halfway}")
     assert status == 1 and "Lower train.batch_size" in err
 
