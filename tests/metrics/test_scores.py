@@ -76,7 +76,7 @@ def test_scores_match_independent_ones_under_jit(seed, sharpness):
     expected = {
         "accuracy": sklearn.accuracy_score(labels, probs.argmax(axis=1)),
         "nll": -np.log(probs[np.arange(60), labels]).mean(),
-        "brier": sklearn.brier_score_loss(labels, probs, labels=range(4)),
+        "brier": sum(sklearn.brier_score_loss(labels == k, probs[:, k]) for k in range(4)),
         "ece": sum(abs(errors[bins == b].sum()) for b in set(bins)) / 60,
         "mce": max(abs(errors[bins == b].mean()) for b in set(bins)),
         "equal_mass_ece": abs(
