@@ -51,7 +51,7 @@ def programs(spec: RunSpec, devices: list[Any]) -> Iterator[tuple[str, Any]]:
     """The compiled step and predictor of a benchmark's run."""
     data = spec.expected_data()
     assert data, "Only a benchmark's shapes are known without its files."
-    sharding = SHARDINGS[spec.parallel](devices)
+    sharding = SHARDINGS[spec.parallel](devices, spec.deterministic)
     learner = dataclasses.replace(spec.learner(data), sharding=sharding)
 
     def placed(tree: Any) -> Any:

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree, Real
 
+from mimo_jax.nets import norm
 from mimo_jax.nets.conv import Conv
-from mimo_jax.nets.norm import FoldedBatchNorm
 from mimo_jax.nets.trunks import Layers, Trunk
 
 
@@ -84,10 +84,12 @@ class Network(nn.Module):
     def layers(self, train: bool) -> Layers:
         """What the stems and the trunk are built from."""
         # Folding gains nothing on a CPU, and its rounding would change what a float32 run gives.
-        norm = nn.BatchNorm if self.dtype == jnp.float32 else FoldedBatchNorm
+        batch_norm = nn.BatchNorm if self.dtype == jnp.float32 else norm.BatchNorm
         return Layers(
             conv=functools.partial(Conv, dtype=self.dtype),
-            norm=functools.partial(norm, not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype),
+            norm=functools.partial(
+                batch_norm, not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype
+            ),
         )
 
     @nn.nowrap

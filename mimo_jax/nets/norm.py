@@ -6,10 +6,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
-class FoldedBatchNorm(nn.BatchNorm):
+class BatchNorm(nn.BatchNorm):
     """Flax's, over the last axis, but folded into x · slope + offset for each channel.
 
     Its gradient then sums over the map twice, in one pass, where Flax's takes three sums.
+    It has Flax's name because that names its weights, which must not depend on the precision.
     """
 
     @nn.compact

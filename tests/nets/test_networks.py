@@ -11,7 +11,7 @@ from mimo_jax.nets.batch_ensemble import BatchEnsembleNetwork
 from mimo_jax.nets.cost import cost_of
 from mimo_jax.nets.mc_dropout import DropoutNetwork
 from mimo_jax.nets.network import Network
-from mimo_jax.nets.norm import FoldedBatchNorm
+from mimo_jax.nets.norm import BatchNorm
 from mimo_jax.nets.trunks import PreActResNet, Trunk, WideResNet
 from tests.support import spec_of
 
@@ -128,11 +128,18 @@ def test_the_folded_batch_norm_is_flaxs(use_running_average):
 
         return jax.tree.leaves(jax.jit(jax.grad(forward, (0, 1), has_aux=True))(params, x))
 
-    ours, flaxs = (
-        with_gradients(kind(use_running_average)) for kind in (FoldedBatchNorm, nn.BatchNorm)
-    )
+    ours, flaxs = (with_gradients(kind(use_running_average)) for kind in (BatchNorm, nn.BatchNorm))
     for found, expected in zip(ours, flaxs, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_weights_from_bfloat16_predict_alike_in_float32():
+    rounded, full = (
+        Network(WideResNet(10, 1), 2, 10, dtype=dtype) for dtype in (jnp.bfloat16, jnp.float32)
+    )
+    weights = random_weights(rounded)
+    found, expected = (predictor(network)(weights, IMAGES) for network in (rounded, full))
+    assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)
 
 
 def test_members_share_the_trunk():
