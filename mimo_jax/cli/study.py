@@ -45,7 +45,6 @@ def run(flags: Namespace) -> None:
     from mimo_jax.config import files
     from mimo_jax.config.studies import StudySpec
     from mimo_jax.store.folder import StudyFolder
-    from mimo_jax.store.status import Status
     from mimo_jax.study import dry_run, launch, local, plan, pooling, report, results_csv
 
     jax.config.update("jax_platforms", "cpu")  # The accelerators are for the runs.
@@ -57,12 +56,8 @@ def run(flags: Namespace) -> None:
     if flags.dry_run:
         progress = launch.Progress(chosen, study.corrupted, download=False)
         print(dry_run.describe(progress))
-        if array and (
-            count := sum(
-                progress.status(run) not in (Status.DONE, Status.DIVERGED) for run in chosen
-            )
-        ):
-            print(f"\n{array.script(count, progress.data_bytes)}")
+        if array and (runs := progress.untrained()):
+            print(f"\n{array.script(len(runs), progress.data_bytes)}")
         return
     outputs.check(folder.path / "results.csv", results_csv.is_ours)
     report.check_output(folder.path / "report")

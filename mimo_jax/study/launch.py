@@ -69,6 +69,10 @@ class Progress:
             run for run in self.runs if self.status(run) is not Status.DONE or self.unscored(run)
         ]
 
+    def untrained(self) -> list[Run]:
+        """Those that have steps or scores to come. Unlike `unfinished`, this prepares no data."""
+        return [run for run in self.runs if self.status(run) not in (Status.DONE, Status.DIVERGED)]
+
     def jobs(self, code: Sequence[Path], prepare_process: Callable[[], None]) -> list[Job]:
         """One for each unfinished run that has not diverged. Its last failure is forgotten."""
         runs = [run for run in self.unfinished() if self.status(run) is not Status.DIVERGED]

@@ -45,7 +45,7 @@ class Result(NamedTuple):
     reduced: str = ""
     partial: str = ""
     recipe: str = ""  # A digest of what must match to pair runs; after a dash, also to pool them.
-    plugins: str = ""  # As in `method=stripes@DIGEST`, between bars.
+    plugins: str = ""  # As in `method=NAME@DIGEST`, between bars.
     summary: Mapping[str, Any] | None = None  # From a run folder: its bins and its sets too.
 
 
