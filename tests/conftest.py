@@ -62,12 +62,19 @@ def jobs_here(monkeypatch):
 
 @pytest.fixture
 def cli(capsys):
-    """Runs a command in this process, and returns its status, output and errors."""
+    """Runs a command in this process, and returns its status, output and errors.
+
+    A run's own pictures are slow to draw, and are left to the runs of `trained_once`.
+    """
     from mimo_jax.main import main
 
     def run(*words):
         capsys.readouterr()
-        status = main([str(word) for word in words])
+        with pytest.MonkeyPatch.context() as patch:
+            for picture in ("reliability", "calibration"):
+                patch.setattr(f"mimo_jax.evaluation.figures.{picture}", lambda *_: None)
+            patch.setattr("mimo_jax.training.inputs_figure.save", lambda *_: None)
+            status = main([str(word) for word in words])
         return status, *capsys.readouterr()
 
     return run

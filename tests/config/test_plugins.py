@@ -18,7 +18,6 @@ STUDY = "study", "--config=digits", *TINY[1:], *SMALL_TRUNK
 @pytest.fixture
 def no_figures(monkeypatch):
     monkeypatch.setattr("mimo_jax.study.report.figures.every", lambda study: ())
-    monkeypatch.setattr("mimo_jax.training.inputs_figure.save", lambda *_: None)
 
 
 def test_a_method_in_one_file_is_swept_resumed_reported_and_shipped(

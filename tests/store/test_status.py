@@ -21,7 +21,6 @@ CELL = "--config.method=base", "--config.augmentation=none"
 def finished(cli, jobs_here, monkeypatch, tmp_path):
     """A study of one run: the commands that train the study and the run, and the run's folder."""
     monkeypatch.setattr("mimo_jax.study.report.write", lambda *_: "")
-    monkeypatch.setattr("mimo_jax.io.plots.save", lambda *_: None)
     for split in ("train", "test"):
         write_photos(tmp_path / "photos" / split)
     flags = *RECIPE, *CELL, f"--config.data.dir={tmp_path}/photos"

@@ -82,7 +82,8 @@ def test_a_killed_study_resumes_and_runs_only_what_is_new(cli, jobs_here, unbrok
     assert not (first / "metrics.json").exists()
 
     (blocked := first.with_name("seed1")).write_text("a file where the folder should be")
-    out, err = finish(start(*flags, "--config.seeds=1,0"), 1)
+    status, out, err = cli(*flags, "--config.seeds=1,0")
+    assert status == 1 and "Resuming from step" in err
     assert (
         "1 of 2 runs failed" in err and "seed1" in err.rpartition("failed")[2] and "Report:" in out
     )
