@@ -8,6 +8,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
+from mimo_jax.io import machine
+
 AXIS = "data"
 
 
@@ -86,7 +88,5 @@ SHARDINGS = {"jit": Sharding, "pmap": PmapSharding}
 
 def jit_once(function: Callable[..., Any]) -> Any:
     """For a program that runs once, where optimising it would cost far more than it saves."""
-    on_cpu = jax.default_backend() == "cpu"
-    return jax.jit(
-        function, compiler_options={"xla_backend_optimization_level": 0} if on_cpu else None
-    )
+    options = {"xla_backend_optimization_level": 0} if machine.on_cpu() else None
+    return jax.jit(function, compiler_options=options)

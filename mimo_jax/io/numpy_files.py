@@ -14,9 +14,8 @@ from mimo_jax.errors import UsageError
 def read_arrays(path: Path, wanted: Sequence[str]) -> dict[str, Any]:
     """Every name in an .npz file, with its array if that is wanted and else None."""
     with _reading_numbers(path) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        if damaged := zipfile.ZipFile(
-            file
-        ).testzip():  # NumPy stops reading just short of the checksum.
+        # NumPy stops reading just short of the checksum.
+        if damaged := zipfile.ZipFile(file).testzip():
             raise ValueError(f"{damaged} has the wrong checksum")
         return {
             name: np.asarray(archive[name]) if name in wanted else None for name in archive.files

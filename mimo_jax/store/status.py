@@ -48,9 +48,8 @@ def status(folder: RunFolder, request: Request, data: DataFacts) -> Status:
         return Status.DIVERGED
     if (metrics := folder.metrics()) and data.scores_like(folder.data()):
         coverage = metrics.get("calibration", {}).get("coverage", request.coverage)
-        if coverage == request.coverage and metrics["step"] >= request.last_step(
-            metrics["total_steps"]
-        ):
+        last_step = request.last_step(metrics["total_steps"])
+        if coverage == request.coverage and metrics["step"] >= last_step:
             return Status.DONE
     return Status.UNFINISHED if resumable else Status.NEW
 
@@ -65,10 +64,8 @@ def is_done_unread(
     if not folder.holds_a_run():
         return False
     stored = folder.data()
-    return status(folder, request, stored) is Status.DONE and fingerprint() in (
-        None,
-        stored.fingerprint,
-    )
+    is_done = status(folder, request, stored) is Status.DONE
+    return is_done and fingerprint() in (None, stored.fingerprint)
 
 
 def refuse_another_run(folder: RunFolder, request: Request, data: DataFacts | None = None) -> None:

@@ -61,7 +61,8 @@ class Progress:
         kinds = self._corruption_types(run.spec.source) if self.corrupted else []
         if self.status(run) is not Status.DONE:
             return kinds
-        return [k for k in kinds if k not in robustness.scored_sets(run.folder.metrics() or {})]
+        scored = robustness.scored_sets(run.folder.metrics() or {})
+        return [kind for kind in kinds if kind not in scored]
 
     def unfinished(self) -> list[Run]:
         """Those that are not done, or that lack corrupted scores."""
@@ -99,9 +100,8 @@ class Progress:
         key = spec.source, spec.data, spec.augmentation.holdout, first_release
         if key not in self._loaded:
             waiting = not self._download and spec.source.needs_download()
-            self._loaded[key] = (waiting and spec.expected_data()) or spec.load_data(first_release)[
-                1
-            ]
+            expected = spec.expected_data() if waiting else None
+            self._loaded[key] = expected or spec.load_data(first_release)[1]
         feasibility.check_shapes(spec, self._loaded[key])  # Now, not run by run.
         return self._loaded[key]
 
