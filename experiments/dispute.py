@@ -12,4 +12,6 @@ def get_config() -> ConfigDict:
         "method": ["base", *subnetworks, "batch_ensemble", "mc_dropout", "deep_ensemble"],
         "augmentation": ["none", "mixup", "cutmix", "augmix", "camixup"],
     }
-    return factorial(factors, seeds=[0, 1, 2], corrupted=True)
+    config = factorial(factors, seeds=[0, 1, 2], corrupted=True)
+    config.data.unfamiliar = ("cifar10", "cifar100")  # Each run passes over its own dataset.
+    return config

@@ -66,12 +66,12 @@ def train(
         raise UsageError("images and labels go together.")
     if images is not None:
         longest = max((max(np.shape(image)[:2], default=0) for image in images), default=0)
-        size = values.get("data.size") or min(max(longest, 8), 64)
-        values |= {"data.name": "arrays", "data.size": size}
-        RunSpec.read(values)  # Refuses a bad config before the images are written.
+        own_size = None if values.get("model.pretrained") else min(max(longest, 8), 64)
+        values |= {"data.name": "arrays", "data.size": values.get("data.size") or own_size}
+        size = RunSpec.read(values, [folder]).values["data.size"]  # Checked before any writing.
         values["data.dir"] = arrays.save(folder.path, images, labels, classes, size)
     with console.leaving_logging_unconfigured():
-        train_and_score(RunSpec.read(values), folder, accept_plugin_edit)
+        train_and_score(RunSpec.read(values, [folder]), folder, accept_plugin_edit)
     return load(folder.path)
 
 
@@ -104,6 +104,8 @@ def pieces(
         overrides: Values by dotted field.
     """
     spec = RunSpec.read(_values(config, overrides))
+    if spec.pretrained:
+        raise UsageError("pieces starts from scratch. For model.pretrained, use mimo_jax.train.")
     if spec.augmentation.holdout or spec.method.runs_of:
         raise UsageError(f"{spec.title} takes more than one loop. Use mimo_jax.train for it.")
     split = Split(np.asarray(images), np.asarray(labels))

@@ -1,6 +1,7 @@
 import os
 import shutil
 import socket
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -24,6 +25,10 @@ def shared(tmp_path_factory, worker_id):
 def own_caches(shared):
     import jax
 
+    # Hugging Face's own cache stays where it is, so that its models are downloaded only once.
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    os.environ.setdefault("HF_HOME", str(caches / "huggingface"))
+    os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
     os.environ["TFDS_DATA_DIR"] = str(shared / "tfds")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(shared / "compiled")
     jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))

@@ -18,6 +18,7 @@ from mimo_jax.evaluation.trained import Trained
 from mimo_jax.store.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
+MODELS = ROOT / "tests/pretrained/models"  # Tiny ones, with random weights.
 # 40 steps. Tests share it, and so share its compilation.
 TINY = (
     "--config=digits_cut_mixmo_cutmix",
@@ -128,3 +129,11 @@ def write_corrupted(parent, *kinds, per_severity=10):
     for kind in kinds:
         images = np.broadcast_to(rows.astype(np.uint8)[:, None, None, None], (len(rows), 32, 32, 3))
         np.save(folder / f"{kind}.npy", images)
+
+
+# Two heads on a tiny frozen network. Tests share it, and so share its compilation.
+SMALL_PHOTOS = (
+    "--config=photos",
+    f"--config.model.pretrained={MODELS}/dinov2",
+    *as_flags({"model.members": 2, "model.width": 16, "train.epochs": 60}),
+)

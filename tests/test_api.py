@@ -39,15 +39,15 @@ def test_training_and_loading_leave_the_callers_process_alone(halfway):
 def test_the_pieces_build_the_batches_that_training_does():
     spec = spec_of("digits_mimo", data__train_limit=64)
     (dataset, data), key = spec.load_data(), jax.random.key(0)
-    pieces = mimo_jax.pieces("digits_mimo", *dataset.train)
+    pieces = mimo_jax.pieces("digits_mimo", *dataset.train[:2])
     assert pieces.steps == 30 * 4
-    third_epoch = Feed(key, *dataset.train, epoch_order(key, 2, 64))
+    third_epoch = Feed(key, *dataset.train[:2], epoch_order(key, 2, 64))
     expected = jax.jit(spec.batching(data))(third_epoch, 9)
     np.testing.assert_array_equal(
-        pieces.build_batch(key, 9, *dataset.train).pixels, expected.pixels
+        pieces.build_batch(key, 9, *dataset.train[:2]).pixels, expected.pixels
     )
     with pytest.raises(mimo_jax.MimoError, match="more than one loop"):
-        mimo_jax.pieces("digits_mimo", *dataset.train, {"augmentation": "camixup"})
+        mimo_jax.pieces("digits_mimo", *dataset.train[:2], {"augmentation": "camixup"})
 
 
 def test_the_plain_loop_learns(monkeypatch):

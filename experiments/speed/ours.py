@@ -30,7 +30,7 @@ def set_up(case: Case, precision: str = "auto") -> tuple[RunSpec, DataFacts, Lea
     dataset = Dataset(split, split, tuple(map(str, range(case.classes))))
     data = DataFacts.of(dataset, split.size, spec.source.statistics)
     learner = spec.learner(data)
-    feed = learner.sharding.replicate(Feed.first_epoch(key, *split))
+    feed = learner.sharding.replicate(Feed.first_epoch(key, split.images, split.labels))
     return spec, data, learner, feed
 
 

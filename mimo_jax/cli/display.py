@@ -14,6 +14,7 @@ _COLUMNS = {
     "brier": ("Brier", ".4f"),
     "gap": ("Gap", "+.4f"),
 }
+_FURTHER = {"classwise_ece": "classwise ECE", "smooth_ece": "smooth ECE", "aurc": "AURC"}
 
 
 def scores(summary: Mapping[str, Any]) -> str:
@@ -29,7 +30,14 @@ def scores(summary: Mapping[str, Any]) -> str:
             f"KL {_number(diversity['kl'], '.4f')}; "
             f"ratio-error {_number(diversity['ratio_error'], '.3f')}."
         )
-    return "\n".join([*lines, "Gap is confidence minus accuracy: above 0 is over-confident."])
+    if found := [
+        f"{v} {summary[k]:.4f}" for k, v in _FURTHER.items() if summary.get(k) is not None
+    ]:
+        lines.append(f"Also: {'; '.join(found)}.")
+    lines.append("Gap is confidence minus accuracy: above 0 is over-confident.")
+    if "unfamiliar" in summary:
+        lines.append(f"\n{_unfamiliar('Unfamiliar images', summary['unfamiliar'])}")
+    return "\n".join(lines)
 
 
 def metrics(run: Mapping[str, Any]) -> str:
@@ -37,11 +45,24 @@ def metrics(run: Mapping[str, Any]) -> str:
     unfinished = f" of {run['total_steps']:,}" if run["step"] < run["total_steps"] else ""
     text = f"Test scores at step {run['step']:,}{unfinished}\n{scores(run['test'])}"
     blocks = [text]
+    if "val" in run:
+        where = "Across folds" if run["val"].get("across_folds") else "Validation"
+        blocks.append(_table({f"{where}, {run['val']['count']:,} images": run["val"]}))
     if "calibrated" in run:
         blocks += _calibrated(run)
     if "corrupted" in run:
         blocks.append(_corrupted(run["corrupted"]))
+    if shifted := run.get("shifted"):
+        rows = {f"{key}, {found['count']:,} images": found for key, found in shifted.items()}
+        blocks.append(f"Shifted images\n{_table(rows)}")
+    for key, found in run.get("unfamiliar", {}).items():
+        blocks.append(_unfamiliar(f"Unfamiliar: {key}", found))
     return "\n\n".join(blocks)
+
+
+def _unfamiliar(title: str, by_score: Mapping[str, Any]) -> str:
+    rows = [[name, f"{s['auroc']:.4f}", f"{s['fpr95']:.2%}"] for name, s in by_score.items()]
+    return console.table([[title, "AUROC", "Let through at 95%"], *rows])
 
 
 def _calibrated(run: Mapping[str, Any]) -> list[str]:
@@ -52,6 +73,8 @@ def _calibrated(run: Mapping[str, Any]) -> list[str]:
         f"{_table({'Before': run['test'], 'After': after})}\n"
         f"Balanced accuracy {after['balanced_accuracy']:.2%}"
     )
+    if fitted.get("class_shares"):
+        scaling += ", with labels that favour rare classes. So do the tables below."
     sets = [[f"{fitted['coverage']:.0%} prediction sets", "Coverage", "Mean size"]] + [
         [name, f"{found['coverage']:.2%}", f"{found['size']:.2f}"]
         for name, found in (("One threshold", common), ("One for each class (--per_class)", own))

@@ -5,7 +5,9 @@ from argparse import ArgumentParser, Namespace
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--workdir", required=True, help="the run folder")
-    parser.add_argument("--output", required=True, help="the file to write, such as model.zip")
+    parser.add_argument(
+        "--output", required=True, help="the file to write: model.onnx, or model.zip for JAX"
+    )
 
 
 def run(flags: Namespace) -> None:

@@ -16,12 +16,16 @@ def add_accept_plugin_edit(parser: ArgumentParser) -> None:
     )
 
 
-def add_margin(parser: ArgumentParser) -> None:
+def add_verdict(parser: ArgumentParser) -> None:
     def margin(text: str) -> float:
         if not 0 <= float(text) < 0.25:
             raise ArgumentTypeError("give a fraction below 0.25: 0.005 is half a point of ECE")
         return float(text)
 
     parser.add_argument(
-        "--margin", type=margin, default=0.005, help="the rise in ECE that counts as harm"
+        "--margin", type=margin, default=0.005, help="the change that counts as harm"
+    )
+    parser.add_argument("--metric", default="ece", help="the column of results.csv to compare")
+    parser.add_argument(
+        "--baseline", metavar="METHOD", help="what methods are compared with (default: base)"
     )

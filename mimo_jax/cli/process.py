@@ -11,10 +11,10 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from mimo_jax.errors import Interrupted
+from mimo_jax.io import files
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
@@ -24,8 +24,7 @@ def configure() -> None:
     import jax
 
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
-        jax.config.update("jax_compilation_cache_dir", str(caches / "mimo_jax" / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder("compiled")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES" not in os.environ:
         # XLA's autotuning folder is not made for several runs that write to it at once.

@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mimo_jax.cli.flags import add_accept_plugin_edit, add_margin
+from mimo_jax.cli.flags import add_accept_plugin_edit, add_verdict
 from mimo_jax.io.files import local_path
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a study folder or a CSV")
     parser.add_argument("--output", required=True, help="the folder for the report")
-    add_margin(parser)
+    add_verdict(parser)
     add_accept_plugin_edit(parser)
 
 
@@ -18,4 +18,5 @@ def run(flags: Namespace) -> None:
 
     sources, output = list(map(local_path, flags.sources)), local_path(flags.output)
     report.check_output(output, sources)
-    print(report.write(pooling.join(sources, flags.accept_plugin_edit), output, flags.margin))
+    results = pooling.join(sources, flags.accept_plugin_edit)
+    print(report.write(results, output, flags.margin, flags.metric, flags.baseline))

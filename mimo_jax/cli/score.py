@@ -16,12 +16,15 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("labels", nargs="?", help="after an .npy of scores: an .npy of labels")
     parser.add_argument("--holds", choices=("probs", "logits"), help="what an .npy of scores is")
+    parser.add_argument(
+        "--unfamiliar", metavar="FILE", help="the same outputs for images of none of the classes"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(flags: Namespace) -> None:
     from mimo_jax.evaluation.saved import score_file
 
-    labels = Path(flags.labels).expanduser() if flags.labels else None
-    scores = score_file(Path(flags.file).expanduser(), labels, flags.holds)
+    labels, unfamiliar = (p and Path(p).expanduser() for p in (flags.labels, flags.unfamiliar))
+    scores = score_file(Path(flags.file).expanduser(), labels, flags.holds, unfamiliar)
     print(json.dumps(scores) if flags.json else display.scores(scores))

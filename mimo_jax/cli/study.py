@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mimo_jax.cli import process
-from mimo_jax.cli.flags import add_accept_plugin_edit, add_config, add_margin
+from mimo_jax.cli.flags import add_accept_plugin_edit, add_config, add_verdict
 from mimo_jax.errors import MimoError, UsageError
 from mimo_jax.io import console, outputs
 from mimo_jax.io.files import local_path
@@ -35,7 +35,7 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="LINE",
         help="a shell line that each job runs first, as in 'module load cuda'",
     )
-    add_margin(parser)
+    add_verdict(parser)
     add_accept_plugin_edit(parser)
 
 
@@ -52,6 +52,7 @@ def run(flags: Namespace) -> None:
     folder = StudyFolder(flags.workdir)
     planned = plan.runs(study, folder.path)
     chosen = plan.select(planned, flags.only)
+    launch.check_verdict(planned, flags.metric, flags.baseline)
     array = _slurm_array(flags, folder.path / "slurm")
     if flags.dry_run:
         progress = launch.Progress(chosen, study.corrupted, download=False)
@@ -76,7 +77,9 @@ def run(flags: Namespace) -> None:
             local.run(jobs, study.runs_per_device)
     try:
         results_csv.write(folder.path / "results.csv", joined := pooling.join([folder.path]))
-        print(report.write(joined, folder.path / "report", flags.margin))
+        print(
+            report.write(joined, folder.path / "report", flags.margin, flags.metric, flags.baseline)
+        )
     finally:
         if failed := progress.unfinished():
             lines = [f"{len(failed)} of {len(chosen)} runs failed:"]

@@ -29,8 +29,11 @@ def run(flags: Namespace) -> None:
     config = files.load(flags.config)
     if "factors" in config:
         raise UsageError(f"{flags.config} is a study. Use: mimo-jax study --config={flags.config}")
-    spec = RunSpec.read(files.overridden(config, flags.overrides))
-    folder = RunFolder(flags.workdir or f"runs/{Path(flags.config).stem}/seed{spec.seed}")
+    values = files.overridden(config, flags.overrides)
+    folder = RunFolder(
+        flags.workdir or f"runs/{Path(flags.config).stem}/seed{values.get('seed') or 0}"
+    )
+    spec = RunSpec.read(values, [folder])
     address = (flags.coordinator, flags.hosts, flags.host_index)
     if address.count(None) not in (0, 3):
         raise UsageError("--coordinator, --hosts and --host_index go together.")
@@ -39,3 +42,5 @@ def run(flags: Namespace) -> None:
     if metrics:
         print(display.metrics(metrics))
         print(f"Pictures and curves are in {folder}")
+        if (folder.path / "review.html").exists():
+            print(f"Mistakes, doubtful labels and duplicates to look at: {folder}/review.html")

@@ -16,6 +16,7 @@ NO_AUGMENTATION = "none"
 @dataclass(frozen=True)
 class NoAugmentation(Augmentation):
     title = "None"
+    needs_pixels = False
 
 
 @register_augmentation("mixup", section="augment")
@@ -23,6 +24,7 @@ class NoAugmentation(Augmentation):
 class MixUp(Augmentation):
     """With `probability`, blends in a partner by a Beta(`alpha`, `alpha`) share."""
 
+    needs_pixels = False
     alpha: Positive = 1.0
     probability: Share = 0.5
 
@@ -35,6 +37,8 @@ class MixUp(Augmentation):
 class CutMix(MixUp):
     """The share is a box."""
 
+    needs_pixels = True
+
     def for_method(self, own_image_dominates: bool) -> Augmentation:
         return MixWithPartner(masks.box, self.alpha, self.probability, own_image_dominates)
 
@@ -46,6 +50,8 @@ register_augmentation("augmix", AugMix)
 @dataclass(frozen=True)
 class CAMixup(MixUp):
     """MixUp, but not for the classes that are under-confident already."""
+
+    needs_pixels = True  # Rather, a hold-out after each epoch, which training across folds lacks.
 
     def for_method(self, own_image_dominates: bool) -> Augmentation:
         return MixByClass(masks.blend, self.alpha, self.probability, own_image_dominates=True)

@@ -24,6 +24,7 @@ class Source:
     statistics: ClassVar[ChannelStatistics | None] = None  # None: measure them.
     benchmark: ClassVar[formats.Benchmark | None] = None
     corrupted: ClassVar[archives.Archive | None] = None
+    reads_dir: ClassVar[bool] = True
 
     dir: str | None = None
     size: Annotated[int, Limit("from 8 to 512", lambda side: 8 <= side <= 512)] | None = None
@@ -114,12 +115,24 @@ class TinyImageNet(Published):
 @dataclass(frozen=True)
 class Digits(Source):
     defaults, rate_per_image = recipes.DIGITS, 0.4 / 128
+    reads_dir = False
 
     def load(self) -> Dataset:
         return digits.load()
 
     def fingerprint(self) -> str:
         return ""  # Whatever `dir` holds, it is not read.
+
+
+@register_dataset("photo_patches")
+@dataclass(frozen=True)
+class PhotoPatches(Digits):
+    """An unfamiliar set for digits that needs no download."""
+
+    title = "Photo patches"
+
+    def load(self) -> Dataset:
+        return digits.photo_patches()
 
 
 @dataclass(frozen=True)
@@ -140,13 +153,17 @@ class _Resized(Source):
 @register_dataset("folder")
 @dataclass(frozen=True)
 class Folder(_Resized):
-    """A folder for each class."""
+    """A folder for each class, or a CSV of labels."""
 
     title = "Own images"
 
     def load(self) -> Dataset:
         assert self.size
         return folder.load(self._path(), self.size)
+
+    def fingerprint(self) -> str | None:
+        is_table = self.dir and Path(self.dir).is_file()
+        return Source(str(self._path().parent) if is_table else self.dir).fingerprint()
 
     def as_first_released(self) -> Source:
         return _FirstReleaseFolder(self.dir, self.size)

@@ -35,8 +35,9 @@ def execute(path: str | Path, function: str | None = None) -> Any:
 def load(name: str | Path, folder: str = "configs") -> ConfigDict:
     """Runs `get_config()` from a file, given by path or as the name of a shipped one."""
     path = Path(name).expanduser()
-    if not path.is_file():
-        known = shipped("configs") | shipped("experiments")
+    if not path.is_file():  # Both folders may have the name, and `folder` then comes first.
+        known = shipped("configs") | shipped("experiments") | shipped(folder)
+        known |= shipped(path.parent.name) if path.parent.name in ("configs", "experiments") else {}
         if path.stem not in known or path.parent.name not in ("", "configs", "experiments"):
             raise unknown("config file", str(name).removeprefix(f"{folder}/"), shipped(folder))
         path = known[path.stem]

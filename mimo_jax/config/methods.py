@@ -26,6 +26,7 @@ class Method:
     defaults: ClassVar[Mapping[str, Any]] = {"model.members": 2, "train.batch_repetition": 4}
     own_image_dominates: ClassVar[bool] = True  # MixMo's rule for MixUp and CutMix.
     ensemble: ClassVar[bool] = True
+    needs_pixels: ClassVar[bool] = False  # Its masks mean nothing on frozen features.
     runs_of: ClassVar[str | None] = None  # The members are whole runs of this other method.
     weight_root = 3.0  # In the loss weights.
 
@@ -84,6 +85,7 @@ class CutMixMo(LinearMixMo):
     """In some batches, one member's share is a box."""
 
     title = "Cut-MixMo"
+    needs_pixels = True
     box_probability: Share = 0.5
 
     def masks_in_batch(

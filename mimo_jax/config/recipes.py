@@ -42,6 +42,26 @@ OWN_IMAGES = CIFAR | {
     "train.warmup": 1 / 40,
     "train.decay_at": (2 / 3, 9 / 10),
 }
+# These two were chosen on held-out training photos; docs/results.md says how.
+FROZEN = {
+    "model.name": "mlp",
+    "model.stem_stride": 1,
+    "data.padding": 0,
+    "data.flip": False,
+    "data.val_fraction": 0.0,
+    "train.epochs": 20,
+    "train.min_steps": 400,
+    "train.batch_repetition": 1,
+    "train.warmup": 0.05,
+}
+FINE_TUNING = {
+    "model.name": "pretrained",
+    "train.epochs": 10,
+    "train.batch_size": 32,
+    "train.batch_repetition": 1,
+    "train.warmup": 0.1,
+    "train.decay_at": (2 / 3, 9 / 10),
+}
 _UNCERTAINTY_BASELINES = {
     "model.members": 3,
     "data.padding": 2,

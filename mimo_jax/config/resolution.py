@@ -1,20 +1,30 @@
 """Fills the fields that follow from others, and refuses what cannot run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from mimo_jax.config import recipes
+from mimo_jax.config import further_sets, recipes
 from mimo_jax.config.methods import Method
-from mimo_jax.config.registry import DATASETS, METHODS, OPTIMIZERS, REGISTRIES, TRUNKS
-from mimo_jax.config.schema import Schema, Values, flatten, to_config
+from mimo_jax.config.registry import (
+    AUGMENTATIONS,
+    DATASETS,
+    METHODS,
+    OPTIMIZERS,
+    REGISTRIES,
+    TRUNKS,
+)
+from mimo_jax.config.schema import FINE_TUNED, Schema, Values, flatten, to_config
 from mimo_jax.core.objective import SCHEDULES
 from mimo_jax.core.sharding import SHARDINGS
 from mimo_jax.errors import UsageError, unknown
 from mimo_jax.io.files import local_path
+from mimo_jax.pretrained.families import Architecture
+from mimo_jax.pretrained.model import Pretrained, find
 
+_FROM_THE_MODEL = ("data.size", "model.name", "train.learning_rate", "train.min_steps")
 _CHOICES = {
     "parallel": SHARDINGS,
     "precision": ("auto", "float32", "bfloat16"),
@@ -27,8 +37,10 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     return to_config(resolved_values(config))
 
 
-def resolved_values(config: ConfigDict | Mapping[str, Any]) -> Values:
-    """`resolve`, by dotted name."""
+def resolved_values(
+    config: ConfigDict | Mapping[str, Any], find_model: Callable[[str], Pretrained] = find
+) -> Values:
+    """`resolve`, by dotted name. A config that is resolved already needs no `find_model`."""
     given, schema = flatten(config), Schema()
     for registry in REGISTRIES:  # First, since a missing plug-in explains its unknown fields.
         if isinstance(name := given.get(registry.field), str):
@@ -41,6 +53,10 @@ def resolved_values(config: ConfigDict | Mapping[str, Any]) -> Values:
             values[name] = field.checked(value) if values[name] is None else values[name]
 
     source = DATASETS[values["data.name"]].spec
+    if values["model.pretrained"] is not None and None in (values[k] for k in _FROM_THE_MODEL):
+        model = find_model(values["model.pretrained"])
+        values["model.pretrained"] = model.name
+        fill(_pretrained_defaults(model.architecture, values))
     fill(METHODS[values["method"]].spec.defaults)
     fill(OPTIMIZERS[values["train.optimizer"]].spec.defaults)
     if values["model.name"] in (None, source.defaults.get("model.name")):
@@ -54,20 +70,66 @@ def resolved_values(config: ConfigDict | Mapping[str, Any]) -> Values:
     size = values["data.size"] or 0  # Own images reach the trunk at a side of about 16 to 32.
     fill({"model.stem_stride": max(trunk.stem_stride, 2 if size > 24 else 1, round(size / 32))})
     rate = source.rate_per_image * values["train.batch_size"] / values["train.batch_repetition"]
-    fill({"train.learning_rate": round(rate, 12), "train.input_repetition": 0})
+    fill(
+        {"train.learning_rate": round(rate, 12), "train.input_repetition": 0, "train.min_steps": 0}
+    )
     if values["data.dir"] is not None:
         values["data.dir"] = str(local_path(values["data.dir"]))
+    for role in further_sets.ROLES:
+        values[f"data.{role}"] = further_sets.resolved(values[f"data.{role}"])
     _check_together(values)
     return values
 
 
+def _pretrained_defaults(model: Architecture, values: Values) -> Values:
+    size = values["data.size"] or model.size
+    if values["model.frozen"]:
+        by_epochs = {"train.min_steps": 0} if values["train.epochs"] else {}
+        return recipes.FROZEN | by_epochs | {"data.size": size}
+    return recipes.FINE_TUNING | {
+        "data.size": size,
+        "data.padding": size // 8,
+        "model.depth": model.trunk.depth,
+        "model.width": model.trunk.width,
+        "model.stem_stride": model.stem_stride,
+        "train.learning_rate": model.rates.get(values["train.optimizer"]),
+    }
+
+
+def _check_pretrained(values: Values) -> None:
+    name, trunk, frozen = (values[f"model.{field}"] for field in ("pretrained", "name", "frozen"))
+    if name is None and (frozen or trunk == FINE_TUNED):
+        raise UsageError(
+            "Name a pretrained network, as in --config.model.pretrained=facebook/dinov2-small."
+        )
+    if name is not None and frozen == (trunk == FINE_TUNED):
+        raise UsageError(f"model.pretrained decides the trunk, so leave model.name={trunk} unset.")
+    if not frozen:
+        return
+    needs_pixels = {
+        "method": METHODS[values["method"]].spec.needs_pixels,
+        "augmentation": AUGMENTATIONS[values["augmentation"]].spec.needs_pixels,
+        "data.padding": values["data.padding"],
+        "data.flip": values["data.flip"],
+    }
+    if field := next((field for field, needs in needs_pixels.items() if needs), None):
+        raise UsageError(
+            f"{field}={values[field]} needs a network that trains on pixels, which model.frozen"
+            "=true is not. Leave it out, or fine-tune with model.frozen=false."
+        )
+
+
 def _check_together(values: Values) -> None:
+    _check_pretrained(values)
     for field, choices in _CHOICES.items():
         if values[field] not in choices:
             raise unknown(field, values[field], choices)
     dataset, method, trunk = values["data.name"], values["method"], values["model.name"]
-    if values["data.size"] and "data.size" not in DATASETS[dataset].spec.defaults:
-        raise UsageError(f"data.size is for your own images; {dataset} keeps its size.")
+    is_resized = values["model.pretrained"] or "data.size" in DATASETS[dataset].spec.defaults
+    if values["data.size"] and not is_resized:
+        raise UsageError(
+            f"data.size is for own images and pretrained networks; {dataset} keeps its size."
+        )
     rows, repetition = values["train.batch_size"], values["train.batch_repetition"]
     if rows % repetition:
         raise UsageError(

@@ -25,7 +25,7 @@ from mimo_jax.config.fields import (
 )
 from mimo_jax.config.registry import PLUGIN_HINT, REGISTRIES, register_trunk
 from mimo_jax.errors import UsageError, unknown
-from mimo_jax.nets.trunks import PreActResNet, WideResNet
+from mimo_jax.nets.trunks import MLP, PreActResNet, Trunk, WideResNet
 
 Values = dict[str, Any]  # By dotted name.
 # Layers and members are traced one by one, so a slip of a few digits would hang.
@@ -33,6 +33,9 @@ UpTo2000 = Annotated[int, Limit("at least 1 and at most 2000", lambda count: 1 <
 
 register_trunk("wrn", WideResNet)
 register_trunk("preact_resnet", PreActResNet)
+register_trunk("mlp", MLP)
+FINE_TUNED = "pretrained"  # The `model.name` that stands for the trunk of `model.pretrained`.
+register_trunk(FINE_TUNED, Trunk)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,8 @@ class DataSection:
     val_fraction: BelowOne
     padding: Natural
     flip: bool
+    shifted: tuple[str, ...] = ()
+    unfamiliar: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,11 +67,14 @@ class ModelSection:
     width: Count
     members: UpTo2000
     stem_stride: Count
+    pretrained: str | None = None
+    frozen: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSection:
     epochs: Count
+    min_steps: Natural
     batch_size: Count
     batch_repetition: Count
     input_repetition: Share
@@ -78,6 +86,7 @@ class TrainSection:
     decay_factor: Share = 0.1
     label_smoothing: BelowOne = 0.0
     ema: BelowOne = 0.0
+    balanced: bool = False
     max_steps: Count | None = None
 
 
@@ -107,13 +116,20 @@ SECTIONS = {
     "checkpoint": CheckpointSection,
     "log": LogSection,
 }
-_COMMON = {
+COMMON_FIELDS = {
     field.name: field
     for section, spec in {"": _TopLevel, **SECTIONS}.items()
     for field in fields_of(spec, section).values()
 }
 # These say where and how a run is carried out, so they may change when it resumes.
-_FREE = ("data.dir", "deterministic", "parallel", "train.max_steps")
+_FREE = (
+    "data.dir",
+    "data.shifted",
+    "data.unfamiliar",
+    "deterministic",
+    "parallel",
+    "train.max_steps",
+)
 _FREE_SECTIONS = ("calibration.", "checkpoint.", "log.")
 
 
@@ -121,7 +137,7 @@ class Schema(dict[str, Field]):
     """The fields as they are now, with or without those of plug-ins."""
 
     def __init__(self, plugins: bool = True) -> None:
-        super().__init__(_COMMON)
+        super().__init__(COMMON_FIELDS)
         entries = [entry for registry in REGISTRIES for entry in registry.values()]
         for entry in (entry for entry in entries if plugins or entry.digest is None):
             for field in entry.fields.values():

@@ -1,18 +1,21 @@
 """A run as typed values, which build the objects that do its work."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from mimo_jax.config import schema
+from mimo_jax.config import further_sets, schema
 from mimo_jax.config.augmentations import NO_AUGMENTATION
 from mimo_jax.config.datasets import Source
+from mimo_jax.config.further_sets import FurtherSet
 from mimo_jax.config.methods import Method
 from mimo_jax.config.optimizers import Optimizer
 from mimo_jax.config.registry import AUGMENTATIONS, DATASETS, METHODS, REGISTRIES
@@ -23,14 +26,17 @@ from mimo_jax.core.objective import SCHEDULES, Loss
 from mimo_jax.core.predictor import Predictor
 from mimo_jax.core.sharding import SHARDINGS, Sharding
 from mimo_jax.core.step import Learner
+from mimo_jax.data import own
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import machine
-from mimo_jax.nets.cost import Cost, cost_of
+from mimo_jax.nets.cost import Cost, cost_of, count
 from mimo_jax.nets.network import Network
 from mimo_jax.nets.trunks import Trunk
-from mimo_jax.store.folder import RunFolder
+from mimo_jax.pretrained.features import Extractor
+from mimo_jax.pretrained.model import Pretrained, find
+from mimo_jax.store.folder import Damaged, RunFolder
 from mimo_jax.store.status import Request
 
 
@@ -55,13 +61,37 @@ class RunSpec:
     deterministic: bool
     values: Mapping[str, Any]  # The resolved config by dotted name, as the run folder keeps it.
     plugins: Mapping[str, str]  # The digest of each that the run uses, by `FIELD=NAME`.
+    pretrained: Pretrained | None
 
     @classmethod
-    def read(cls, config: ConfigDict | Mapping[str, Any]) -> Self:
-        """Resolves and checks a config. The fields of plug-ins that it does not use are dropped."""
-        values = resolved_values(config)
+    def read(cls, config: ConfigDict | Mapping[str, Any], runs: Iterable[RunFolder] = ()) -> Self:
+        """Resolves and checks a config. The fields of plug-ins that it does not use are dropped.
+
+        If one of `runs` keeps the config's pretrained model, no network is needed.
+        """
+        name = schema.Schema()["model.pretrained"].checked(
+            schema.flatten(config).get("model.pretrained")
+        )
+        return cls._build(config, None if name is None else find(name, runs))
+
+    @classmethod
+    def stored(cls, folder: RunFolder, changes: Mapping[str, Any] | None = None) -> Self:
+        """That of a run, with the very model that it began from. `changes` replace its fields."""
+        values = schema.flatten(folder.config()) | dict(changes or {})
+        pretrained = Pretrained.of_run(folder)
+        if values.get("model.pretrained") and pretrained is None:
+            raise Damaged(f"{folder}/run.json lacks the record of its pretrained model.")
+        return cls._build(values, pretrained)
+
+    @classmethod
+    def _build(cls, config: ConfigDict | Mapping[str, Any], pretrained: Pretrained | None) -> Self:
+        values = resolved_values(config, lambda name: pretrained or find(name))
         chosen = {f"{r.field}={values[r.field]}": r[values[r.field]] for r in REGISTRIES}
         method, augmentation, trunk, optimizer, source = (e.build(values) for e in chosen.values())
+        if pretrained:
+            values["model.pretrained"] = pretrained.name
+            _check_fits(pretrained, values)
+            trunk = trunk if values["model.frozen"] else pretrained.architecture.trunk
         used = [field.name for entry in chosen.values() for field in entry.fields.values()]
         return cls(
             method,
@@ -73,11 +103,12 @@ class RunSpec:
             **{name: values[name] for name in ("seed", "parallel", "precision", "deterministic")},
             values={name: values[name] for name in (*schema.Schema(plugins=False), *used)},
             plugins={choice: entry.digest for choice, entry in chosen.items() if entry.digest},
+            pretrained=pretrained,
         )
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         """With some dotted fields set anew. What followed from the old values stays."""
-        return self.read({**self.values, **values})
+        return self._build({**self.values, **values}, self.pretrained)
 
     @property
     def title(self) -> str:
@@ -106,7 +137,15 @@ class RunSpec:
             there, here = schema.recipe(resolved_values(stored)), schema.recipe(self.values)
             return [f"{k}: {there[k]} there, {here[k]} here" for k in here if there[k] != here[k]]
 
-        return Request(differences, self.plugins, self.train.max_steps, self.calibration.coverage)
+        revision = self.pretrained.revision if self.pretrained else None
+        sets = {one.name: one.identity for one in self.further_sets}
+        max_steps, coverage = self.train.max_steps, self.calibration.coverage
+        return Request(differences, self.plugins, max_steps, coverage, revision, sets)
+
+    @functools.cached_property
+    def further_sets(self) -> list[FurtherSet]:
+        """The shifted and the unfamiliar ones."""
+        return further_sets.of(self.data.shifted, self.data.unfamiliar, self.data.name, self.source)
 
     def single_networks(self) -> list[Self]:
         """The spec of each network that the run trains: its own, unless members are whole runs."""
@@ -135,14 +174,40 @@ class RunSpec:
             train=whole.train.limit(self.data.train_limit),
             test=whole.test.limit(self.data.test_limit),
         )
+        statistics = source.statistics
+        if self.pretrained:
+            dataset = own.resized(dataset, self.values["data.size"])
+            statistics = self.pretrained.architecture.mean, self.pretrained.architecture.std
         trained_on = self.training_splits(dataset)[0].size
-        data = DataFacts.of(dataset, trained_on, source.statistics, fingerprint)
+        data = DataFacts.of(dataset, trained_on, statistics, fingerprint)
         return dataset, data._replace(first_release=first_release)
 
     def expected_data(self) -> DataFacts | None:
         """The facts of a benchmark's official files, for planning before they are downloaded."""
         benchmark, limits = self.source.benchmark, (self.data.train_limit, self.data.test_limit)
-        return benchmark and DataFacts.expected(benchmark, *limits)
+        data = benchmark and DataFacts.expected(benchmark, *limits)
+        size = self.values["data.size"]
+        return data._replace(shape=(size, size, 3)) if data and size else data
+
+    @functools.cached_property
+    def extractor(self) -> Extractor | None:
+        """What stands between the images and a frozen run's networks."""
+        if not (self.pretrained and self.model.frozen):
+            return None
+        return Extractor(self.pretrained, (self.values["data.size"],) * 2 + (3,))
+
+    def inputs(self, images: np.ndarray) -> np.ndarray:
+        """What the run's networks are given for these images: the pixels, or their features."""
+        return self.extractor(images) if self.extractor else images
+
+    def input_shape(self, data: DataFacts) -> tuple[int, ...]:
+        return (1, 1, self.extractor.network.classes) if self.extractor else data.shape
+
+    def starting_variables(self, data: DataFacts) -> Any:
+        """Those that are not drawn at random."""
+        if self.pretrained is None or self.model.frozen:
+            return ()
+        return self.pretrained.variables(self.network(data), data.shape)
 
     def training_splits(self, dataset: Dataset) -> tuple[Split, Split | None]:
         """The images that steps draw from, and those that the augmentation holds out."""
@@ -159,7 +224,7 @@ class RunSpec:
     @property
     def dtype(self) -> Any:
         """Of the trunk's arithmetic."""
-        automatic = "float32" if machine.on_cpu() else "bfloat16"
+        automatic = "float32" if machine.on_cpu() or self.model.frozen else "bfloat16"
         return jnp.dtype(automatic if self.precision == "auto" else self.precision)
 
     def sharding(self) -> Sharding:
@@ -177,15 +242,22 @@ class RunSpec:
 
     def network(self, data: DataFacts) -> Network:
         """That of one of `single_networks`."""
-        single = self.single_networks()[0]
-        return single.method.network(
+        method, members = self.method, self.model.members
+        if method.runs_of:
+            method, members = self.single_networks()[0].method, 1
+        counts = np.maximum(1, data.class_counts)
+        log_prior = tuple(np.log(counts / counts.sum()).tolist())
+        # A network divides pixels by 255, which this undoes for features.
+        mean, std = ((0.0,), (1 / 255,)) if self.model.frozen else (data.mean, data.std)
+        return method.network(
             architecture=self.trunk,
-            members=single.model.members,
+            members=members,
             classes=len(data.classes),
             stem_stride=self.model.stem_stride,
-            mean=data.mean,
-            std=data.std,
+            mean=mean,
+            std=std,
             dtype=self.dtype,
+            **({"log_prior": log_prior} if self.train.balanced else {}),
         )
 
     def predictor(self, data: DataFacts) -> Predictor:
@@ -197,7 +269,7 @@ class RunSpec:
             members=self.network(data).inputs,
             rows=self.train.batch_size,
             classes=len(data.classes),
-            epochs=self.train.epochs,
+            epochs=self.epochs(data),
             batch_repetition=self.train.batch_repetition,
             input_repetition=self.train.input_repetition,
             padding=self.data.padding,
@@ -209,13 +281,21 @@ class RunSpec:
 
     def total_steps(self, data: DataFacts) -> int:
         """Of the whole schedule, whatever `train.max_steps` is."""
+        return self.epochs(data) * self.steps_per_epoch(data)
+
+    def epochs(self, data: DataFacts) -> int:
+        """`train.epochs`, or as many more as reach `train.min_steps`."""
+        return max(self.train.epochs, math.ceil(self.train.min_steps / self.steps_per_epoch(data)))
+
+    def steps_per_epoch(self, data: DataFacts) -> int:
+        """Heads on frozen features learn from very few images, so their step may repeat some."""
         per_step = self.train.batch_size // self.train.batch_repetition
-        if data.train_images < per_step:
+        if data.train_images < per_step and not self.model.frozen:
             raise UsageError(
                 f"A step takes {per_step} images, and there are only {data.train_images} to train "
                 "on. Lower train.batch_size, or raise data.train_limit."
             )
-        return self.train.epochs * (data.train_images // per_step)
+        return max(1, data.train_images // per_step)
 
     def last_step(self, data: DataFacts) -> int:
         """Where this call stops."""
@@ -232,7 +312,8 @@ class RunSpec:
             self.method.weight_root, self.train.label_smoothing, self.network(data).loss_scale
         )
 
-    def learner(self, data: DataFacts) -> Learner:
+    def learner(self, data: DataFacts, sharding: Sharding | None = None) -> Learner:
+        """Over all devices, unless `sharding` says otherwise."""
         network = self.network(data)
         return Learner(
             network=network,
@@ -240,12 +321,35 @@ class RunSpec:
             loss=self.loss(data),
             optimizer=self.optimizer.build(self.schedule(data), network.decayed),
             ema=self.train.ema,
-            sharding=self.sharding(),
+            sharding=sharding or self.sharding(),
         )
 
     def cost(self, data: DataFacts) -> Cost:
         rows = self.train.batch_size * self.total_steps(data)
-        return cost_of(self.network(data), data.shape, rows, len(self.single_networks()))
+        price = cost_of(
+            self.network(data), self.input_shape(data), rows, len(self.single_networks())
+        )
+        if self.extractor is None:
+            return price
+        parameters, flop, _ = count(self.extractor.network, data.shape)
+        return Cost(
+            price.parameters + parameters,
+            price.predict_flop + flop,
+            price.train_flop + flop * data.train_images,
+        )
+
+
+def _check_fits(pretrained: Pretrained, values: Mapping[str, Any]) -> None:
+    model, size = pretrained.architecture, values["data.size"]
+    if size % model.size_unit:
+        raise UsageError(
+            f"{pretrained.name} cuts an image into patches of {model.size_unit} pixels, which do "
+            f"not fill data.size={size}. Try {math.ceil(size / model.size_unit) * model.size_unit}."
+        )
+    own_values = model.trunk.depth, model.trunk.width, model.stem_stride
+    for field, value in zip(("depth", "width", "stem_stride"), own_values, strict=True):
+        if values[f"model.{field}"] != value and not values["model.frozen"]:
+            raise UsageError(f"model.{field} is {value} in {pretrained.name}. Leave it unset.")
 
 
 def _section(name: str, values: Mapping[str, Any]) -> Any:

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, UInt8
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, Real
 
 from mimo_jax.core import lookups
 from mimo_jax.core.draws import dirichlet, integers
@@ -28,8 +28,8 @@ class Context(NamedTuple):
 
 
 def crop_and_flip(
-    key: PRNGKeyArray, image: UInt8[Array, "height width channel"], padding: int, flip: bool
-) -> UInt8[Array, "height width channel"]:
+    key: PRNGKeyArray, image: Real[Array, "height width channel"], padding: int, flip: bool
+) -> Real[Array, "height width channel"]:
     """A random crop of the image padded with black, mirrored half of the time if `flip`."""
     offsets = 2 * padding + 1
     top, left, mirror = integers(key, (offsets, offsets, 1 + flip))
@@ -42,6 +42,7 @@ class Augmentation:
     """What follows the crop and flip. This one changes nothing."""
 
     holdout: ClassVar[float] = 0.0  # The share of training images kept back for `next_state`.
+    needs_pixels: ClassVar[bool] = True  # Else it also works on frozen features.
 
     def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
         return own

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, ScalarLike, UInt8
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, Real, ScalarLike
 
 from mimo_jax.core.augment import Augmentation, Context, Example, crop_and_flip
 from mimo_jax.core.draws import Purpose, integers, keys_for
@@ -26,7 +26,7 @@ class Feed(NamedTuple):
     """What a step reads. These are arguments, not constants, so seeds share a compilation."""
 
     key: PRNGKeyArray
-    images: UInt8[Array, "image height width channel"]
+    images: Real[Array, "image height width channel"]  # Pixels, or frozen features.
     labels: Int[Array, " image"]
     order: Int[Array, " image"]
 
@@ -67,12 +67,14 @@ class Batching:
         return self.rows // self.batch_repetition
 
     def steps_per_epoch(self, images: int) -> int:
-        return images // self.images_per_step
+        return max(1, images // self.images_per_step)
 
     def indices(
         self, key: PRNGKeyArray, order: Int[Array, " image"], step: Step
     ) -> Int[Array, "row member"]:
         """The next images of the epoch, repeated, in each member's own order."""
+        if len(order) < self.images_per_step:
+            order = jnp.resize(order, (self.images_per_step,))
         start = step % self.steps_per_epoch(len(order)) * self.images_per_step
         chosen = jax.lax.dynamic_slice_in_dim(order, start, self.images_per_step)
         noise = jax.random.uniform(key, (1 + self.members, self.rows))

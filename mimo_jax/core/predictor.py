@@ -1,21 +1,23 @@
 """Member logits for any number of images, in batches of one compiled size."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
-import flax.linen as nn
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PyTree, UInt8
+from jaxtyping import Array, Float, PyTree, Real
 
 from mimo_jax.core.sharding import Sharding
+from mimo_jax.nets.network import Network, Outputs
+
+Images = Real[np.ndarray, "image height width channel"]
 
 
 class Predictor:
     """Uses this host's devices alone, so that the lead can evaluate without the others."""
 
     def __init__(
-        self, network: nn.Module, training_rows: int, sharding: Sharding | None = None
+        self, network: Network, training_rows: int, sharding: Sharding | None = None
     ) -> None:
         self.network, self.sharding = network, sharding or Sharding(jax.local_devices())
         # Without gradients, an accelerator has room for more rows than it trained with.
@@ -24,16 +26,25 @@ class Predictor:
         self.predict_batch = self.sharding.compile(self._predict)
 
     def __call__(
-        self, weights: PyTree, images: UInt8[np.ndarray, "image height width channel"]
+        self, weights: PyTree, images: Images
     ) -> Float[np.ndarray, "member image classes"]:
+        return np.asarray(self.outputs(weights, images).logits)
+
+    def outputs(
+        self, weights: PyTree, images: Images, advance: Callable[[int], object] = lambda _: None
+    ) -> Outputs:
+        """On the host. `advance` is told of each batch's number of images."""
         weights = self.sharding.replicate(weights)
-        batches: list[Array] = []
+        batches: list[Outputs] = []
         for start in range(0, len(images), self.rows):
             batch = images[start : start + self.rows]
             padded = np.pad(batch, ((0, self.rows - len(batch)), (0, 0), (0, 0), (0, 0)))
             batches.append(self.predict_batch(weights, padded))
-            jax.block_until_ready(batches[-3:-2])  # Runs two batches ahead, and no further.
-        return np.concatenate(jax.device_get(batches), axis=1)[:, : len(images)]
+            batches[-3:-2] = jax.device_get(batches[-3:-2])  # Two batches ahead, and no further.
+            advance(len(batch))
+        logits, features = zip(*jax.device_get(batches), strict=True)
+        count = len(images)
+        return Outputs(np.concatenate(logits, axis=1)[:, :count], np.concatenate(features)[:count])
 
-    def _predict(self, weights: PyTree, images: Array) -> Any:
-        return self.network.apply(weights, self.sharding.split_rows(images), method="predict")
+    def _predict(self, weights: PyTree, images: Array) -> Outputs:
+        return self.network.outputs(weights, self.sharding.split_rows(images))

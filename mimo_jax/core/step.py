@@ -3,18 +3,19 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import flax.struct
 import jax
 import jax.numpy as jnp
 import optax
 from clu import metrics
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from mimo_jax.core.batch import Batch, Batching, Feed
 from mimo_jax.core.draws import Purpose, keys_for
 from mimo_jax.core.objective import Loss
 from mimo_jax.core.sharding import Sharding
+from mimo_jax.nets.network import Network
 
 
 class State(NamedTuple):
@@ -46,16 +47,19 @@ class TrainMetrics(metrics.Collection):
 class Learner:
     """The pure functions that start and advance a `State`."""
 
-    network: nn.Module
+    network: Network
     batching: Batching
     loss: Loss
     optimizer: optax.GradientTransformation
     ema: float  # The decay of the average of the weights; 0 keeps none.
     sharding: Sharding
 
-    def init(self, key: PRNGKeyArray, image_shape: tuple[int, ...]) -> State:
+    def init(self, key: PRNGKeyArray, image_shape: tuple[int, ...], given: PyTree = ()) -> State:
+        """The `given` variables, a pretrained network's, take the place of those that are drawn."""
         images = jnp.zeros((1, *image_shape), jnp.uint8)
         variables = self.network.init(keys_for(key)[Purpose.WEIGHTS], images, method="predict")
+        if given:
+            variables = unflatten_dict(flatten_dict(variables) | flatten_dict(given))
         params = variables["params"]
         batch_stats = variables.get("batch_stats", {})
         batching = self.batching

@@ -48,7 +48,8 @@ def load(path: Path) -> Dataset:
     stored = numpy_files.read_arrays(path, ("images", "labels", "classes"))
     if stored.keys() != {"images", "labels", "classes"}:
         raise UsageError(f"{path} is not the copy of the images that mimo_jax.train keeps.")
-    split = Split(stored["images"], stored["labels"])
+    rows = np.array([f"row {row}" for row in range(len(stored["labels"]))])
+    split = Split(stored["images"], stored["labels"], rows)
     return own.dataset({"train": split}, stored["classes"].tolist())
 
 

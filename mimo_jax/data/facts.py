@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from mimo_jax.data.formats import Benchmark
 from mimo_jax.data.splits import ChannelStatistics, Dataset, channel_statistics
 
@@ -25,6 +27,7 @@ class DataFacts(NamedTuple):
     fingerprint: str | None = ""  # Of the source's files, as they were when it was loaded.
     unreadable: tuple[str, ...] = ()
     first_release: bool = True  # Whether its images are read as that release read them.
+    class_counts: tuple[int, ...] = ()  # Of the training images.
 
     @classmethod
     def of(
@@ -52,6 +55,7 @@ class DataFacts(NamedTuple):
             fingerprint=fingerprint,
             unreadable=dataset.unreadable,
             first_release=False,
+            class_counts=tuple(np.bincount(train.labels, minlength=len(dataset.classes)).tolist()),
         )
 
     @classmethod

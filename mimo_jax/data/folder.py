@@ -1,4 +1,4 @@
-"""A folder for each class, directly or under train/, val/ and test/."""
+"""Labelled images in a folder: by its labels.csv, or by a folder for each class."""
 
 import os
 import re
@@ -7,37 +7,79 @@ from pathlib import Path
 
 import numpy as np
 
-from mimo_jax.data import images, own
+from mimo_jax.data import images, labels_csv, own
+from mimo_jax.data.listing import SPLIT_WORDS, Entry, Listing
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console
 
-_SPLIT_WORDS = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
 
-
-def load(root: Path, size: int, first_release: bool = False) -> Dataset:
+def load(place: Path, size: int, first_release: bool = False) -> Dataset:
     """Resized to `size`, with the classes in sorted order. An unreadable file is left out.
 
-    The `first_release` ignored colour profiles, and put `?` for bytes of a name that are not UTF-8.
+    The `first_release` ignored labels.csv and colour profiles, and put `?` for bytes of a name
+    that are not UTF-8.
     """
-    if not root.is_dir():
-        raise UsageError(f"data.dir={root} is not a folder.")
-    listed = {
-        name: _by_class(folder, first_release) for name, folder in _split_folders(root).items()
-    }
-    if not listed["train"]:
-        raise UsageError(f"{root} has no images in class folders, as in {root}/cat/1.jpg.")
-    classes = sorted(listed["train"])
-    rows = {name: _labelled(name, found, classes) for name, found in listed.items() if found}
-    own.check_size(sum(map(len, rows.values())), size)
-    splits, unreadable = {}, []
-    for name, pairs in rows.items():
-        splits[name], left_out = _read(name, pairs, size, use_profile=not first_release)
-        unreadable += [str(path.relative_to(root)) for path in left_out]
+    root, classes, entries, missing = listing(place, first_release)
+    if "train" not in entries:
+        raise UsageError(f"No image in {place} is in the train split.")
+    own.check_size(sum(map(len, entries.values())), size)
+    splits, unreadable = {}, list(missing)
+    for name, listed in entries.items():
+        splits[name], left_out = read(name, root, listed, (size, size, 3), not first_release)
+        unreadable += left_out
     if lost := sorted(set(range(len(classes))) - set(splits["train"].labels)):
         raise UsageError(f"No training image of the class {classes[lost[0]]!r} can be read.")
     readable = {name: split for name, split in splits.items() if split.size or name == "test"}
-    return own.dataset(readable, classes)._replace(unreadable=tuple(unreadable))
+    return own.dataset(readable, classes)._replace(unreadable=tuple(unreadable), root=root)
+
+
+def listing(place: Path, first_release: bool = False) -> Listing:
+    """Of a folder, or of a CSV of labels. No image is opened."""
+    if place.is_file() and place.suffix.lower() in labels_csv.SUFFIXES:
+        return labels_csv.read(place)
+    if not place.is_dir():
+        raise UsageError(f"data.dir={place} is not a folder.")
+    if not first_release and (table := labels_csv.find(place)):
+        try:
+            return labels_csv.read(table)
+        except labels_csv.NotLabels as error:
+            if len(_subfolders(place)) < 2:
+                raise
+            console.warn(f"{error} So the folders give the classes.")
+    listed = {
+        name: _by_class(folder, first_release) for name, folder in _split_folders(place).items()
+    }
+    if not listed["train"]:
+        raise UsageError(
+            f"{place} has no images in class folders, as in {place}/cat/1.jpg, and no labels.csv."
+        )
+    classes = sorted(listed["train"])
+    entries = {name: _labelled(name, found, classes) for name, found in listed.items() if found}
+    return Listing(place, classes, entries)
+
+
+def read(
+    title: str, root: Path, entries: list[Entry], shape: tuple[int, ...], use_profile: bool = True
+) -> tuple[Split, list[str]]:
+    """The images that can be read, and the names of the rest."""
+    pixels, kept, unreadable = np.zeros((len(entries), *shape), np.uint8), list[Entry](), []
+    with console.progress(f"Reading {title}", len(entries), "image") as bar:
+        for entry in entries:
+            try:
+                pixels[len(kept)] = images.read(entry.path, shape, use_profile)
+                kept.append(entry)
+            except images.Unreadable as error:
+                console.warn(f"left out {error}")
+                unreadable.append(str(entry.path.relative_to(root)))
+            bar.update()
+    labels = np.array([entry.label for entry in kept], np.int32)
+    names = np.array([entry.path.relative_to(root).as_posix() for entry in kept], str)
+    groups = [entry.group for entry in kept]
+    split = Split(
+        pixels[: len(kept)], labels, names, None if None in groups else np.array(groups, int)
+    )
+    return split, unreadable
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -75,7 +117,7 @@ def _by_split(folders: list[Path], loosely: bool) -> dict[str, list[Path]]:
     pattern = "(.*[^a-z])?({})(set|data|images)?([^a-z].*)?" if loosely else "{}"
     found = {
         name: [path for path in folders if re.fullmatch(pattern.format(words), path.name.lower())]
-        for name, words in _SPLIT_WORDS.items()
+        for name, words in SPLIT_WORDS.items()
     }
     return {name: places for name, places in found.items() if places}
 
@@ -117,32 +159,14 @@ def _by_class(folder: Path, first_release: bool) -> dict[str, list[Path]]:
     return found
 
 
-def _labelled(
-    split: str, found: dict[str, list[Path]], classes: list[str]
-) -> list[tuple[Path, int]]:
+def _labelled(split: str, found: dict[str, list[Path]], classes: list[str]) -> list[Entry]:
     """Every split takes the training split's numbering, whatever the letter case."""
-    pairs = []
+    entries = []
     for name, paths in found.items():
         matches = (
             [name] if name in classes else [c for c in classes if c.casefold() == name.casefold()]
         )
         if len(matches) != 1:
             raise UsageError(f"The {split} split has a class {name!r} that train/ lacks.")
-        pairs += [(path, classes.index(matches[0])) for path in paths]
-    return pairs
-
-
-def _read(
-    name: str, pairs: list[tuple[Path, int]], size: int, use_profile: bool
-) -> tuple[Split, list[Path]]:
-    pixels, labels, unreadable = own.blank_images(len(pairs), size), list[int](), []
-    with console.progress(f"Reading {name}", len(pairs), "image") as bar:
-        for path, label in pairs:
-            try:
-                pixels[len(labels)] = images.read(path, pixels.shape[1:], use_profile)
-                labels.append(label)
-            except images.Unreadable as error:
-                console.warn(f"left out {error}")
-                unreadable.append(path)
-            bar.update()
-    return Split(pixels[: len(labels)], np.array(labels, np.int32)), unreadable
+        entries += [Entry(path, classes.index(matches[0])) for path in paths]
+    return entries

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pillow_heif
 from jaxtyping import UInt8
-from PIL import Image, PngImagePlugin
+from PIL import Image, ImageOps, PngImagePlugin
 
 from mimo_jax.data import viewing
 from mimo_jax.errors import UsageError
@@ -91,6 +91,23 @@ def read(path: Path, shape: tuple[int, ...], use_profile: bool = True) -> Pixels
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         return _fit(image, shape, use_profile)
+
+
+def resized(images: UInt8[np.ndarray, "image _ _ _"], shape: tuple[int, ...]) -> np.ndarray:
+    """Each image's `pixels`. Those that have the shape already are not copied."""
+    if images.shape[1:] == shape:
+        return images
+    result = np.empty((len(images), *shape), np.uint8)
+    for index, image in enumerate(images):
+        result[index] = pixels(image, shape)
+    return result
+
+
+def thumbnail(path: Path, side: int) -> Image.Image:
+    """As a viewer shows it, in its own proportions. Raises `Unreadable`."""
+    with _naming(path), Image.open(path, formats=_formats()) as image:
+        image.draft("RGB", (side, side))
+        return ImageOps.contain(viewing.as_shown(image).convert("RGB"), (side, side))
 
 
 def _fit(image: Image.Image, shape: tuple[int, ...], use_profile: bool = True) -> Pixels:

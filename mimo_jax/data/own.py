@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from mimo_jax.data import images
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console
@@ -30,6 +31,12 @@ def blank_images(count: int, size: int) -> np.ndarray:
     return np.zeros((count, size, size, 3), np.uint8)
 
 
+def resized(data: Dataset, size: int) -> Dataset:
+    """In colour and at this size, for a pretrained network."""
+    check_size(sum(split.size for split in (data.train, data.val, data.test) if split), size)
+    return data.mapped(lambda pixels: images.resized(pixels, (size, size, 3)))
+
+
 def dataset(splits: Mapping[str, Split], classes: Sequence[str]) -> Dataset:
     """A missing test split is drawn from `train`, by class and the same every time."""
     if len(classes) < 2:
@@ -38,9 +45,8 @@ def dataset(splits: Mapping[str, Split], classes: Sequence[str]) -> Dataset:
     if test is None:
         train, test = train.hold_out(TEST_FRACTION)
     if not test.size:
-        raise UsageError(
-            "There are too few images to keep any for testing. Use 10 or more a class."
-        )
+        enough = "10 or more a class" + ("" if train.groups is None else ", in two groups or more")
+        raise UsageError(f"There are too few images to keep any for testing. Use {enough}.")
     return Dataset(train, test, tuple(classes), val=splits.get("val"))
 
 

@@ -1,10 +1,13 @@
 """Labelled images in memory, and fixed samples of them."""
 
 import hashlib
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Integer, UInt8
+import scipy.sparse
+from jaxtyping import Integer, Real, Shaped, UInt8
 
 from mimo_jax.errors import UsageError
 
@@ -14,33 +17,68 @@ ChannelStatistics = tuple[tuple[float, ...], tuple[float, ...]]  # Means, then d
 class Split(NamedTuple):
     """Images of one size, and the number of each one's class."""
 
-    images: UInt8[np.ndarray, "image height width channel"]
+    images: Real[np.ndarray, "image height width channel"]  # uint8 pixels, or frozen features.
     labels: Integer[np.ndarray, " image"]
+    names: Shaped[np.ndarray, " image"] | None = None  # Of the files, within the dataset's folder.
+    groups: Integer[np.ndarray, " image"] | None = None  # No hold-out or fold parts a group.
 
     @property
     def size(self) -> int:
         return len(self.labels)
 
     def take(self, indices: np.ndarray) -> Self:
-        return type(self)(self.images[indices], self.labels[indices])
+        columns: list[Any] = [None if column is None else column[indices] for column in self]
+        return type(self)(*columns)
 
     def limit(self, count: int | None) -> Self:
         """At most `count` images, across classes in proportion. No seed changes the sample."""
         if count is None or count >= self.size:
             return self
+        return self.take(self.sample(count))
+
+    def sample(self, count: int) -> Integer[np.ndarray, " row"]:
+        """The rows that `limit` takes."""
         rank, class_size = _rank_in_class(self.labels)
-        return self.take(np.sort(np.argsort(rank / class_size, kind="stable")[:count]))
+        return np.sort(np.argsort(rank / class_size, kind="stable")[:count])
 
     def hold_out(self, fraction: float) -> tuple[Self, Self]:
-        """The rest, and a fixed `fraction` of each class. Every class keeps an image."""
-        rank, class_size = _rank_in_class(self.labels)
-        held = rank >= np.maximum(1, class_size - np.round(fraction * class_size))
+        """The rest, and a fixed `fraction` of each class, or whole groups that reach it.
+
+        Each class keeps an image or a group.
+        """
+        first, last, class_size = self._places()
+        held = (first > 0) & (last >= class_size - np.round(fraction * class_size))
+        if len(set(self.labels[~held])) < len(set(self.labels)):  # It lay in others' groups.
+            assert self.groups is not None
+            lost = ~np.isin(self.labels, self.labels[~held])
+            held &= ~np.isin(self.groups, self.groups[lost])
         return self.take(~held), self.take(held)
 
+    def folds(self, count: int) -> Integer[np.ndarray, " image"]:
+        """Each image's fold. A class is spread evenly over them, as far as its groups allow."""
+        first, last, class_size = self._places()
+        return (first + last) * count // (2 * class_size)
+
+    def _places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each image's group starts and ends in a fixed shuffle of a class, and its size.
+
+        A group counts under its commonest label.
+        """
+        if self.groups is None:
+            rank, class_size = _rank_in_class(self.labels)
+            return rank, rank, class_size
+        _, group = np.unique(self.groups, return_inverse=True)
+        votes = scipy.sparse.csr_array((np.ones(self.size), (group, self.labels)))
+        sizes = np.bincount(group)
+        first, class_size = _rank_in_class(votes.argmax(axis=1), sizes)
+        return first[group], (first + sizes - 1)[group], class_size[group]
+
     def digest(self) -> str:
-        """Of the pixels and the labels, in order."""
+        """Of the pixels and the labels, in order, and of which images share a group."""
         content = hashlib.sha256(np.ascontiguousarray(self.images).data)
         content.update(self.labels.astype("<i4").tobytes())
+        if self.groups is not None:
+            content.update(np.unique(self.groups, return_inverse=True)[1].astype("<i4").tobytes())
         return content.hexdigest()[:16]
 
 
@@ -53,6 +91,13 @@ class Dataset(NamedTuple):
     official: bool = True  # False if the files are not the size of the published set.
     val: Split | None = None  # For the temperature and the prediction sets.
     unreadable: tuple[str, ...] = ()  # The files that were left out.
+    root: Path | None = None  # The folder that the splits' names are within.
+
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """With each split's images changed."""
+        splits = {"train": self.train, "val": self.val, "test": self.test}
+        changed = {name: s._replace(images=change(s.images)) for name, s in splits.items() if s}
+        return self._replace(**changed)  # type: ignore[arg-type]
 
     def checked(self) -> Self:
         """Refuses what a plug-in's source could get wrong, and training would not notice."""
@@ -84,11 +129,16 @@ def channel_statistics(
     return tuple(mean.round(6).tolist()), tuple(np.maximum(std, 0.01).round(6).tolist())
 
 
-def _rank_in_class(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's place in a fixed shuffle of its class, and the size of that class."""
+def _rank_in_class(
+    labels: np.ndarray, sizes: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The images before each item in a fixed shuffle of its class, and all in that class."""
+    sizes = np.ones(len(labels), int) if sizes is None else sizes
     noise = np.random.RandomState(0).rand(len(labels))  # NumPy has frozen this stream.
     order = np.lexsort((noise, labels))
-    sizes = np.bincount(labels)
+    totals = np.bincount(labels, sizes).astype(int)
     rank = np.empty(len(labels), int)
-    rank[order] = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[order]]
-    return rank, sizes[labels]
+    rank[order] = (
+        np.cumsum(sizes[order]) - sizes[order] - (np.cumsum(totals) - totals)[labels[order]]
+    )
+    return rank, totals[labels]

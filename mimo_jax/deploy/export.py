@@ -1,8 +1,5 @@
-"""One file that holds a model and all that is needed to use it: a zip, readable without us."""
+"""One file that holds a model and all that is needed to use it. Its suffix chooses the format."""
 
-import contextlib
-import json
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,14 +9,12 @@ import jax.numpy as jnp
 
 from mimo_jax import __version__
 from mimo_jax.data.images import RESIZE_RULE
-from mimo_jax.io import files
+from mimo_jax.deploy import onnx_file, zip_file
 
 
 def is_export(path: Path) -> bool:
     """Whether `write` made this file, and nothing has been added to it."""
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return sorted(archive.namelist()) == ["model.jax", "model.json"]
-    return False
+    return zip_file.is_ours(path) or onnx_file.is_ours(path)
 
 
 def write(
@@ -31,7 +26,6 @@ def write(
 ) -> None:
     """`function` takes any number of uint8 images of `shape`."""
     pixels = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("image"), *shape), jnp.uint8)
-    exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(pixels)
     description = {
         "format": 1,
         "classes": list(classes),
@@ -40,6 +34,5 @@ def write(
         **calibration,
         "versions": {"mimo_jax": __version__, "jax": jax.__version__},
     }
-    with files.replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("model.jax", bytes(exported.serialize()))
-        archive.writestr("model.json", json.dumps(description, indent=1))
+    file_format = onnx_file if path.suffix.lower() == ".onnx" else zip_file
+    file_format.write(path, function, pixels, description)

@@ -12,7 +12,10 @@ from mimo_jax.deploy.classifier import BATCH, Classifier
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console, files, outputs, tables
 
-_COLUMNS = ("path", "label", "confidence", "prediction_set", "entropy", "disagreement")
+_COLUMNS = (
+    *("path", "label", "confidence", "prediction_set", "entropy", "disagreement"),
+    *("familiarity", "unfamiliar"),
+)
 
 
 def check_output(output: Path, places: Sequence[Path]) -> None:
@@ -51,12 +54,14 @@ def write_csv(
         while batch := list(itertools.islice(pending, BATCH)):
             found = classifier.predict([pixels for _, pixels in batch], per_class)
             rows = []
-            for (path, _), label, confidence, probs, in_set, *doubts in zip(
-                batch, *found, strict=True
+            for row, (label, confidence, probs, in_set, *doubts) in enumerate(
+                zip(*found, strict=True)
             ):
+                share, flag = found.familiarity[row], str(found.unfamiliar[row]).lower()
+                doubts += ["", ""] if np.isnan(share) else [share, flag]
                 names = [classifier.classes[k] for k in np.argsort(-probs) if in_set[k]]
                 members = tables.between_bars(names) if has_sets else ""
-                rows.append([str(path), label, confidence, members, *doubts, *probs])
+                rows.append([str(batch[row][0]), label, confidence, members, *doubts, *probs])
             file.write(encoded(rows))
             written += len(rows)
             bar.update(len(rows))

@@ -1,54 +1,57 @@
 """The pictures of a run's scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from mimo_jax.config.registry import METHODS
 from mimo_jax.io import plots
 from mimo_jax.metrics.summary import Summary
 
 _CLASSES_NAMED = 30
 
 
+def colour_of(method: str, others: Sequence[str] = ()) -> str:
+    """A built-in method has its own in every figure. `others` are the plug-ins beside this one."""
+    built_in = [name for name in METHODS if not METHODS.is_plugin(name)]
+    order = [*built_in, *sorted({method, *others} - set(built_in))]
+    return plots.COLOURS[order.index(method) % len(plots.COLOURS)]
+
+
 @plots.styled()
-def reliability(path: Path, scores: Summary, title: str) -> None:
+def reliability(path: Path, scores: Summary, title: str, colour: str) -> None:
     """Accuracy against confidence, over the count of images in each bin."""
     figure = Figure(figsize=(4.6, 5.6), layout="constrained")
     curve, counts = figure.subplots(2, sharex=True, height_ratios=(4, 1))
-    plots.reliability(curve, scores["bins"], color=plots.COLOURS[0])
+    plots.reliability(curve, scores["bins"], color=colour)
     curve.set(
         ylabel="Accuracy",
         title=f"{title}\naccuracy {scores['accuracy']:.2%}, ECE {scores['ece']:.4f}",
     )
     curve.text(0.04, 0.95, "under-confident", color="grey", va="top")
     curve.text(0.96, 0.04, "over-confident", color="grey", ha="right")
-    images = scores["bins"]["images"]
-    counts.stairs(images, np.linspace(0, 1, len(images) + 1), fill=True, color=plots.COLOURS[0])
-    counts.set(xlabel="Confidence", ylabel="Images")
+    plots.bin_counts(counts, scores["bins"], color=colour, fill=True)
     plots.save(figure, path)
 
 
 @plots.styled()
-def calibration(path: Path, metrics: Mapping[str, Any]) -> None:
+def calibration(path: Path, metrics: Mapping[str, Any], colour: str) -> None:
     """What the temperature does, accuracy on the surest images, and the confusion matrix."""
     after, classes = metrics["calibrated"], metrics["classes"]
-    figure = Figure(figsize=(12, 4.2), layout="constrained")
-    curves, answered, matrix = figure.subplots(1, 3)
-    for scores, label, colour in zip(
-        (metrics["test"], after), ("Before", "After"), plots.COLOURS, strict=False
-    ):
-        plots.reliability(
-            curves, scores["bins"], color=colour, label=f"{label}: ECE {scores['ece']:.4f}"
-        )
+    figure = Figure(figsize=(12, 4.6), layout="constrained")
+    panels = figure.subplot_mosaic("RAM;CAM", height_ratios=(4, 1))
+    curves, answered, matrix = (panels[name] for name in "RAM")
+    for scores, label, ink in ((metrics["test"], "Before", "black"), (after, "After", colour)):
+        label += f": ECE {scores['ece']:.4f}"
+        plots.reliability(curves, scores["bins"], color=ink, label=label)
+        plots.bin_counts(panels["C"], scores["bins"], color=ink)
     temperature = metrics["calibration"]["temperature"]
-    curves.set(title=f"Temperature {temperature:.2f}", xlabel="Confidence", ylabel="Accuracy")
+    curves.set(title=f"Temperature {temperature:.2f}", ylabel="Accuracy")
     curves.legend(loc="lower right")
-    answered.plot(
-        after["answered"]["share"], after["answered"]["accuracy"], "o-", color=plots.COLOURS[1]
-    )
+    answered.plot(after["answered"]["share"], after["answered"]["accuracy"], "o-", color=colour)
     answered.set(
         title="Answering only the surest", xlabel="Share of images answered", ylabel="Accuracy"
     )

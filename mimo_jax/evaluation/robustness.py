@@ -22,7 +22,11 @@ def scored_sets(metrics: Mapping[str, Any]) -> Sets:
 
 
 def score(
-    run: Trained, source: Corruptions, known: Sets, kinds: Sequence[str] = corrupted.TYPES
+    run: Trained,
+    source: Corruptions,
+    known: Sets,
+    kinds: Sequence[str] = corrupted.TYPES,
+    keep_logits: bool = False,
 ) -> Iterator[Summary]:
     """The running total after each type. Sets in `known` are scored again only if they changed."""
     sets = dict(known)
@@ -30,11 +34,16 @@ def score(
         earlier = {scores["digest"]: scores for scores in sets.get(kind, ())}
         sets[kind] = found = []
         for severity in corrupted.SEVERITIES:
-            split = read(severity).limit(run.spec.data.test_limit)
-            if (digest := split.digest()) not in earlier:
-                scores = summary.of_members(run.member_logits(split.images), split.labels)
+            split, name = read(severity).limit(run.spec.data.test_limit), f"{kind}_{severity}"
+            # The first release did not have all of today's scores.
+            is_scored = "aurc" in earlier.get(digest := split.digest(), ())
+            if keep_logits or not is_scored:
+                logits = run.outputs(split.images).logits
+                scores = summary.of_members(logits, split.labels)
                 scores["members"] = [_mean(scores["members"])]
                 earlier[digest] = scores | {"digest": digest}
+            if keep_logits:
+                run.folder.write_predictions(f"{CORRUPTED.key}/{name}", logits, split)
             found.append(earlier[digest])
         console.say(f"Scored {kind}: accuracy {_mean(found)['accuracy']:.2%}")
         yield combine(sets)
@@ -66,4 +75,4 @@ def _mean(summaries: Sequence[Summary]) -> Summary:
         return None if None in values else float(np.mean(values))
 
     names = [name for name in summaries[0] if name not in ("count", "bins", "members", "digest")]
-    return {name: mean([scores[name] for scores in summaries]) for name in names}
+    return {name: mean([scores.get(name) for scores in summaries]) for name in names}

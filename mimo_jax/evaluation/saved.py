@@ -1,6 +1,9 @@
 """Scores the predictions that any model has saved."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +12,20 @@ from mimo_jax.evaluation import saved_tables
 from mimo_jax.io import numpy_files
 from mimo_jax.metrics import inputs, summary
 from mimo_jax.metrics.summary import Summary
+from mimo_jax.metrics.unfamiliar import of_logits, of_probs
 
 _KINDS = ("member_logits", "logits", "probs")
 
 
-def score_file(path: Path, labels: Path | None = None, holds: str | None = None) -> Summary:
+def score_file(
+    path: Path, labels: Path | None = None, holds: str | None = None, unfamiliar: Path | None = None
+) -> Summary:
     """docs/reference.md lists the kinds of file. `labels` and `holds` are for an .npy file."""
-    for given in filter(None, (path, labels)):
+    for given in filter(None, (path, labels, unfamiliar)):
         if not given.is_file():
             raise UsageError(f"{given} is not a file. Give an .npz, two .npy or a .csv.")
+    if unfamiliar and _is_numpy(unfamiliar) != _is_numpy(path):
+        raise UsageError(f"{unfamiliar} must be the same kind of file as {path}.")
     if path.suffix.lower() == ".npy":
         arrays = _npy_pair(path, labels, holds)
     elif labels or holds:
@@ -25,9 +33,30 @@ def score_file(path: Path, labels: Path | None = None, holds: str | None = None)
     elif path.suffix.lower() == ".npz":
         arrays = numpy_files.read_arrays(path, ("labels", *_KINDS))
     else:
-        return saved_tables.score(path)
+        return saved_tables.score(path, unfamiliar)
+    kind = next((kind for kind in _KINDS if kind in arrays), "")
+    with _naming(path):
+        if not kind or arrays.get("labels") is None:
+            raise UsageError(
+                f"it needs `labels` and one of {', '.join(_KINDS)}. It has: {', '.join(arrays)}."
+            )
+        values = _checked(kind, arrays[kind])
+        scores = _score(kind, values, arrays["labels"])
+    if unfamiliar:
+        others = _like(unfamiliar, kind, values)
+        strangeness = of_probs if kind == "probs" else of_logits
+        scores["unfamiliar"] = summary.of_unfamiliar(strangeness(values), strangeness(others))
+    return scores
+
+
+def _is_numpy(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz")
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        return _score_arrays(arrays)
+        yield
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
@@ -47,18 +76,34 @@ def _npy_pair(path: Path, labels: Path | None, holds: str | None) -> dict[str, n
     return {kind: scores, "labels": targets}
 
 
-def _score_arrays(arrays: dict[str, np.ndarray | None]) -> Summary:
-    """The array's name says what it holds; its range never does."""
-    kind = next((kind for kind in _KINDS if kind in arrays), "")
-    values, labels = arrays.get(kind), arrays.get("labels")
-    if values is None or labels is None:
-        raise UsageError(
-            f"it needs `labels` and one of {', '.join(_KINDS)}. It has: {', '.join(arrays)}."
-        )
+def _checked(kind: str, values: Any) -> Any:
+    """Probabilities, or logits by member. The array's name says which; its range never does."""
     if values.dtype.kind not in "iuf":
         raise UsageError(f"{kind} must hold numbers, not {values.dtype}.")
-    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     if kind == "probs":
-        return summary.of_probs(values, inputs.labels(labels, inputs.probs(values)))
+        inputs.probs(values)
+        return values
     logits = inputs.logits(values, 3 if kind == "member_logits" else 2)
-    return summary.of_members(logits.reshape(-1, *logits.shape[-2:]), inputs.labels(labels, logits))
+    return logits.reshape(-1, *logits.shape[-2:])
+
+
+def _score(kind: str, values: Any, labels: Any) -> Summary:
+    labels = inputs.labels(labels[:, 0] if labels.shape[1:] == (1,) else labels, values)
+    return (summary.of_probs if kind == "probs" else summary.of_members)(values, labels)
+
+
+def _like(path: Path, kind: str, familiar: Any) -> Any:
+    """The same model's outputs for other images. They need no labels."""
+    if path.suffix.lower() == ".npy":
+        arrays = {kind: numpy_files.read_array(path)}
+    else:
+        arrays = numpy_files.read_arrays(path, [kind])
+    with _naming(path):
+        if kind not in arrays:
+            raise UsageError(
+                f"it needs `{kind}`, as the first file has. It has: {', '.join(arrays)}."
+            )
+        values = _checked(kind, arrays[kind])
+        if (values.shape[:-2], values.shape[-1]) != (familiar.shape[:-2], familiar.shape[-1]):
+            raise UsageError("it has another number of classes or of members than the first file.")
+    return values

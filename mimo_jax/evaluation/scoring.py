@@ -1,37 +1,63 @@
 """Scores a trained run, and keeps the results in its folder."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from mimo_jax.config import further_sets
+from mimo_jax.config.further_sets import FurtherSet
+from mimo_jax.config.spec import RunSpec
 from mimo_jax.data.corrupted import TYPES
-from mimo_jax.data.splits import Dataset
+from mimo_jax.data.facts import DataFacts
+from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import MimoError, UsageError
-from mimo_jax.evaluation import figures, robustness
-from mimo_jax.evaluation.sets import CLEAN, CORRUPTED
+from mimo_jax.evaluation import familiarity, figures, review, robustness
+from mimo_jax.evaluation.sets import CLEAN, CORRUPTED, SHIFTED, UNFAMILIAR
 from mimo_jax.evaluation.trained import Trained
 from mimo_jax.io import console, machine
-from mimo_jax.metrics import summary
+from mimo_jax.metrics import summary, unfamiliar
 from mimo_jax.metrics.calibration import Calibration
+from mimo_jax.metrics.familiarity import Familiarity
+from mimo_jax.nets.network import Outputs
 from mimo_jax.store.curves import Curves
-from mimo_jax.store.folder import FORMAT, RunFolder
+from mimo_jax.store.folder import FOLDS_FILE, FORMAT, RunFolder
 from mimo_jax.store.status import edited_plugins
 
 Metrics = dict[str, Any]  # What metrics.json holds.
+Further = Mapping[FurtherSet, Split]
 
 
-def evaluate(folder: RunFolder, data_dir: str | None = None, corrupted: bool = False) -> Metrics:
+def evaluate(
+    folder: RunFolder,
+    data_dir: str | None = None,
+    corrupted: bool = False,
+    keep_logits: bool = False,
+    shifted: Sequence[str] = (),
+    unfamiliar: Sequence[str] = (),
+) -> Metrics:
     """Works on a folder that is read-only or still training too, but then saves nothing."""
     with machine.explaining_memory(), contextlib.ExitStack() as stack:
         run, obstacle = Trained(folder, {"data.dir": data_dir} if data_dir else None), None
-        if corrupted and run.spec.source.corruptions() is None:
-            raise UsageError(f"--corrupted is for CIFAR; {run.spec.data.name} has no such set.")
-        dataset, data = run.spec.load_data(run.data.first_release)
+        spec = run.spec
+        if corrupted and spec.source.corruptions() is None:
+            raise UsageError(f"--corrupted is for CIFAR; {spec.data.name} has no such set.")
+        if data_dir and not spec.source.reads_dir:
+            console.warn(
+                f"{spec.data.name} is not read from a folder, so --data_dir is not used for it."
+            )
+        asked = further_sets.of(shifted, unfamiliar, spec.data.name, spec.source)
+        if spec.data.name in (*shifted, *unfamiliar):
+            console.warn(f"{spec.data.name} is the run's own dataset, and so is no further set.")
+        own = [one for one in spec.further_sets if one.identity is not None]
+        further = load_sets(spec, run.data, list({s.name: s for s in (*own, *asked)}.values()))
+        dataset, data = spec.load_data(run.data.first_release)
         if (data.classes, data.shape) != (run.data.classes, run.data.shape):
             raise UsageError(f"These are not the classes or the size that {folder} was trained on.")
-        if not data.scores_like(run.data):
+        if not (data.scores_like(run.data) and data.trains_like(run.data)):
             obstacle = "these are not the run's own images"
-        elif edited_plugins(folder, run.spec.plugins):
+        elif edited_plugins(folder, spec.plugins):
             obstacle = "this is not the run's own code"
         else:
             try:
@@ -40,54 +66,123 @@ def evaluate(folder: RunFolder, data_dir: str | None = None, corrupted: bool = F
                 obstacle = f"{folder} is in use or read-only"
         if obstacle:
             console.warn(f"{obstacle}, so the scores are not saved.")
-        metrics = score(run, dataset, keep=not obstacle)
+        metrics = score(run, dataset, further, keep=not obstacle)
         if corrupted:
-            metrics = add_corrupted(run, metrics, keep=not obstacle)
+            metrics = add_corrupted(run, metrics, keep=not obstacle, keep_logits=keep_logits)
             if CORRUPTED.key not in metrics:
                 raise UsageError("No corrupted set could be read; the warning above says why.")
         return metrics
 
 
-def score(run: Trained, dataset: Dataset, keep: bool = True) -> Metrics:
+def load_sets(spec: RunSpec, data: DataFacts, sets: Sequence[FurtherSet]) -> Further:
+    """Before training, so that a bad one is refused at once."""
+    return {one: one.load(data, spec.data.test_limit) for one in sets}
+
+
+def score(run: Trained, dataset: Dataset, further: Further, keep: bool = True) -> Metrics:
     """To `keep` the results, the caller must hold the folder's claim."""
-    logits, labels = run.member_logits(dataset.test.images), dataset.test.labels
-    scores = summary.of_members(logits, labels)
+    splits = {CLEAN.key: dataset.test} | ({"val": dataset.val} if dataset.val else {})
+    splits |= {one.name: split for one, split in further.items()}
+    found = {name: run.outputs(split.images) for name, split in splits.items()}
+    logits, labels = found[CLEAN.key].logits, dataset.test.labels
     metrics: Metrics = {
         "format": FORMAT,
         "step": run.step,
         "total_steps": run.spec.total_steps(run.data),
         "cost": run.spec.cost(run.data)._asdict(),
-        CLEAN.key: scores,
+        CLEAN.key: summary.of_members(logits, labels),
     }
     if dataset.test.size > 1:
         metrics["temperature_scaled"] = summary.temperature_scaled(logits, labels)
-    if val := dataset.val:
-        coverage = run.spec.calibration.coverage
-        calibration = Calibration.fit(run.member_logits(val.images), val.labels, coverage)
-        metrics["classes"] = list(run.data.classes)
-        metrics["calibration"] = calibration._asdict()
+    unseen = _unseen(run, dataset, found)
+    calibration = _calibrate(run, unseen, metrics)
+    if calibration:
         metrics["calibrated"] = calibration.assess(logits, labels)
     if keep:
-        folder = run.folder
-        if (stored := folder.metrics() or {}).get("step") == run.step and CORRUPTED.key in stored:
-            metrics[CORRUPTED.key] = stored[CORRUPTED.key]
-        folder.write_predictions(CLEAN.key, logits, labels)
-        figures.reliability(folder.path / "reliability.png", scores, run.spec.title)
-        if val:
-            figures.calibration(folder.path / "calibration.png", metrics)
-        with contextlib.closing(Curves(folder.path / "tensorboard")) as curves:
-            curves.add_scores(run.step, scores)
-        folder.write("metrics.json", metrics)  # Last, since it marks the results as complete.
+        metrics |= _still_valid(run)
+    fitted = familiarity.fit(run, dataset)
+    for one, split in further.items():
+        if one.role == SHIFTED.key:
+            scores = summary.of_members(found[one.name].logits, split.labels)
+        else:
+            pair = (_strangeness(found[name], fitted) for name in (CLEAN.key, one.name))
+            scores = summary.of_unfamiliar(*pair)
+        metrics.setdefault(one.role, {})[one.key] = scores
+        metrics.setdefault("set_identities", {})[one.name] = one.identity
+    if keep:
+        for name, split in splits.items():
+            labelled = not name.startswith(f"{UNFAMILIAR.key}/")
+            run.folder.write_predictions(name, found[name].logits, split, labelled)
+        familiarity.save(run, fitted)
+        if dataset.train.names is not None:
+            by_split = {name: pair[0] for name, pair in unseen.items()} | {CLEAN.key: logits}
+            review.write(run, dataset, by_split, calibration)
+        _draw(run, metrics)
+        run.folder.write("metrics.json", metrics)  # Last, since it marks the results as complete.
     return metrics
 
 
 def add_corrupted(
-    run: Trained, metrics: Metrics, kinds: Sequence[str] = TYPES, keep: bool = True
+    run: Trained,
+    metrics: Metrics,
+    kinds: Sequence[str] = TYPES,
+    keep: bool = True,
+    keep_logits: bool = False,
 ) -> Metrics:
     """Saves after each type, so that a later call fills in only the rest."""
     if source := run.spec.source.corruptions():
-        for scores in robustness.score(run, source, robustness.scored_sets(metrics), kinds):
+        known = robustness.scored_sets(metrics)
+        for scores in robustness.score(run, source, known, kinds, keep and keep_logits):
             metrics = metrics | {CORRUPTED.key: scores}
             if keep:
                 run.folder.write("metrics.json", metrics)
     return metrics
+
+
+def _unseen(
+    run: Trained, dataset: Dataset, found: Mapping[str, Outputs]
+) -> dict[str, tuple[Any, np.ndarray]]:
+    """By split, the logits and labels of images that their networks were not trained on."""
+    unseen = {}
+    if folds := run.folder.read_arrays(FOLDS_FILE, run.step, ("member_logits", "labels")):
+        unseen["train"] = folds["member_logits"], folds["labels"]
+    if dataset.val:
+        unseen["val"] = found["val"].logits, dataset.val.labels
+    return unseen
+
+
+def _calibrate(
+    run: Trained, unseen: Mapping[str, tuple[Any, np.ndarray]], metrics: Metrics
+) -> Calibration | None:
+    """Adds the calibration to `metrics`, and the scores that a sweep may select on."""
+    if not unseen:
+        return None
+    logits, labels = zip(*unseen.values(), strict=True)
+    calibration = Calibration.fit(
+        np.concatenate(logits, axis=1), np.concatenate(labels), run.spec.calibration.coverage
+    )._replace(class_shares=run.class_shares)
+    metrics["val"] = summary.of_members(logits[-1], labels[-1])
+    metrics["val"]["across_folds"] = "val" not in unseen
+    metrics["classes"], metrics["calibration"] = list(run.data.classes), calibration._asdict()
+    return calibration
+
+
+def _still_valid(run: Trained) -> Metrics:
+    """The scores of other sets that an earlier call found for these very weights."""
+    stored = run.folder.metrics() or {}
+    keys = (CORRUPTED.key, SHIFTED.key, UNFAMILIAR.key, "set_identities")
+    return {key: stored[key] for key in keys if key in stored and stored["step"] == run.step}
+
+
+def _strangeness(found: Outputs, fitted: Familiarity) -> unfamiliar.Strangeness:
+    distance = familiarity.distances(fitted, np.asarray(found.features))
+    return unfamiliar.of_logits(found.logits) | {"distance": distance}
+
+
+def _draw(run: Trained, metrics: Metrics) -> None:
+    path, colour = run.folder.path, figures.colour_of(run.spec.values["method"])
+    figures.reliability(path / "reliability.png", metrics[CLEAN.key], run.spec.title, colour)
+    if "calibrated" in metrics:
+        figures.calibration(path / "calibration.png", metrics, colour)
+    with contextlib.closing(Curves(path / "tensorboard")) as curves:
+        curves.add_scores(run.step, metrics[CLEAN.key])

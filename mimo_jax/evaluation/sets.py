@@ -15,24 +15,37 @@ class EvalSet(NamedTuple):
     adjective: str  # As in "Clean images".
     name_suffix: str  # After the dataset's name, in a table of results.
     title_suffix: str
-    further: Mapping[str, str]  # Other readings of its ECE: their paths in the metrics.
+    further: Mapping[str, str]  # Columns for its rows in a table: their paths in the metrics.
+    several: bool = False  # Then the scores are by each set's own key.
+
+    def summaries(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that the run has, by what follows the dataset's name in a table of results."""
+        if self.key not in metrics:
+            return {}
+        found = metrics[self.key] if self.several else {"": metrics[self.key]}
+        return {self.name_suffix + key: summary for key, summary in found.items()}
 
     def further_scores(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
-        """None for each that the run lacks."""
+        """None for each that the run lacks. Unfamiliar images are scored against the clean ones."""
         flat = traverse_util.flatten_dict(dict(metrics), sep=".")
-        return {name: flat.get(path) for name, path in self.further.items()}
-
-    def shortfall(self, metrics: Mapping[str, Any]) -> str:
-        """What the run's scores cover, if that is not the whole set."""
-        summary = metrics[self.key]
-        return f"only {', '.join(sorted(summary['sets']))}" if summary.get("partial") else ""
+        against = [path for path in flat if self is CLEAN and path.startswith(f"{UNFAMILIAR.key}.")]
+        paths = {**self.further, **{path: path for path in against}}
+        return {name: flat.get(path) for name, path in paths.items()}
 
 
-CLEAN = EvalSet("test", "Clean", "", "", {"scaled_ece": "temperature_scaled.ece"})
+def shortfall(summary: Mapping[str, Any]) -> str:
+    """What the scores cover, if that is not the whole set."""
+    return f"only {', '.join(sorted(summary['sets']))}" if summary.get("partial") else ""
+
+
+_HELD_OUT = {f"val_{score}": f"val.{score}" for score in ("accuracy", "nll", "ece")}
+CLEAN = EvalSet("test", "Clean", "", "", {"scaled_ece": "temperature_scaled.ece", **_HELD_OUT})
 CORRUPTED = EvalSet(
     "corrupted", "Corrupted", "_c", "-C", {"standard_ece": "corrupted.standard.ece"}
 )
-EVAL_SETS = (CLEAN, CORRUPTED)
+SHIFTED = EvalSet("shifted", "Shifted", "/shifted/", ", shifted to ", {}, several=True)
+UNFAMILIAR = EvalSet("unfamiliar", "Unfamiliar", "", "", {}, several=True)
+EVAL_SETS = (CLEAN, CORRUPTED, SHIFTED)  # Those with labels, which have rows in a table of results.
 
 
 def names() -> dict[str, tuple[str, EvalSet]]:
@@ -44,10 +57,11 @@ def names() -> dict[str, tuple[str, EvalSet]]:
 
 def eval_set(name: str) -> EvalSet:
     """An unknown name is a dataset's clean images, however it ends."""
-    return names().get(name, (name, CLEAN))[1]
+    return SHIFTED if SHIFTED.name_suffix in name else names().get(name, (name, CLEAN))[1]
 
 
 def title(name: str) -> str:
     """As in "CIFAR-10-C"."""
-    dataset, images = names().get(name, (name, CLEAN))
-    return DATASETS.title(dataset) + images.title_suffix
+    dataset, is_shifted, key = name.partition(SHIFTED.name_suffix)
+    dataset, images = (dataset, SHIFTED) if is_shifted else names().get(name, (name, CLEAN))
+    return DATASETS.title(dataset) + images.title_suffix + key

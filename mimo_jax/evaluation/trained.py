@@ -1,14 +1,17 @@
 """A run restored from its folder alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import UInt8
 
 from mimo_jax.config.spec import RunSpec
+from mimo_jax.data import images as image_files
 from mimo_jax.errors import Diverged
 from mimo_jax.io import console
+from mimo_jax.nets.network import Outputs
 from mimo_jax.store import checkpoints
 from mimo_jax.store.folder import RunFolder
 from mimo_jax.store.status import edited_plugins
@@ -19,7 +22,7 @@ class Trained:
 
     def __init__(self, folder: RunFolder, changes: Mapping[str, Any] | None = None) -> None:
         self.folder, self.data = folder, folder.data()
-        self.spec = RunSpec.read(folder.config()).changed(changes or {})
+        self.spec = RunSpec.stored(folder, changes)
         if edited := edited_plugins(folder, self.spec.plugins):
             console.warn(f"the plug-in for {' and '.join(edited)} has been edited since training.")
         places, diverged_at = (
@@ -29,7 +32,9 @@ class Trained:
         if diverged_at and not all(0 < max(f.steps(), default=0) < diverged_at for f in places):
             raise Diverged(diverged_at)
         self.predictor = self.spec.predictor(self.data)
-        shapes = {"weights": self.spec.network(self.data).weight_shapes(self.data.shape)}
+        shapes = {
+            "weights": self.spec.network(self.data).weight_shapes(self.spec.input_shape(self.data))
+        }
         restored = [checkpoints.restore(place, shapes) for place in places]
         self.step = min(step for step, _ in restored)
         if diverged_at:
@@ -38,13 +43,28 @@ class Trained:
             self.predictor.sharding.replicate(items["weights"]) for _, items in restored
         ]
 
-    def member_logits(
-        self, images: UInt8[np.ndarray, "image height width channel"]
-    ) -> Float[np.ndarray, "member image classes"]:
-        """Raises unless they are finite."""
-        logits = np.concatenate([self.predictor(weights, images) for weights in self.weights])
-        self.check_finite(logits)
-        return logits
+    @property
+    def class_shares(self) -> list[float]:
+        """Of the training images, if training was balanced."""
+        return np.exp(self.predictor.network.log_prior).tolist()
+
+    def outputs(self, images: UInt8[np.ndarray, "image height width channel"]) -> Outputs:
+        """Of all the run's networks, for images of any size. Raises unless they are finite."""
+        inputs = self.spec.inputs(image_files.resized(images, self.data.shape))
+        found = self.joined(inputs, [self.predictor.outputs(w, inputs) for w in self.weights], np)
+        self.check_finite(np.asarray(found.logits))
+        return found
+
+    def features(self, images: UInt8[np.ndarray, "image height width channel"]) -> np.ndarray:
+        if self.spec.model.frozen:
+            return self.spec.inputs(images).squeeze((1, 2))
+        return np.asarray(self.outputs(images).features)
+
+    def joined(self, inputs: Any, parts: Sequence[Outputs], numpy: ModuleType) -> Outputs:
+        """A frozen run's features are its inputs, which know of more than its classes."""
+        logits, features = zip(*parts, strict=True)
+        features = (inputs.squeeze((1, 2)),) if self.spec.model.frozen else features
+        return Outputs(numpy.concatenate(logits), numpy.concatenate(features, axis=1))
 
     def check_finite(self, logits: np.ndarray) -> None:
         """Finite weights can still overflow."""

@@ -32,6 +32,11 @@ def local_path(path: str | Path) -> Path:
     return Path(path).expanduser().resolve()
 
 
+def cache_folder(name: str) -> Path:
+    """For what can be made again, and is shared by runs."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "mimo_jax" / name
+
+
 def walk(place: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
     """A file itself, or those under a folder in order of name, found as they are needed."""
 

@@ -23,6 +23,10 @@ _DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?\s*%?")
 _PERHAPS_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
+class NoHeader(UsageError):
+    """The file is text, but not the table that was asked for."""
+
+
 @dataclasses.dataclass
 class Csv:
     """A file's cells as text, with the line that each row starts on."""
@@ -110,12 +114,17 @@ def read(path: Path, *headers: Sequence[str]) -> Csv:
     except (UnicodeDecodeError, csv.Error) as error:
         raise UsageError(f'{path} is not CSV text in UTF-8. Save it as "CSV UTF-8".') from error
     wanted = "; or ".join(", ".join(header) for header in headers)
-    raise UsageError(f"{path} has no header line with the columns {wanted}.")
+    raise NoHeader(f"{path} has no header line with the columns {wanted}.")
 
 
 def column_name(heading: str) -> str:
     """One spelling for `True label`, `true-label`, `# TRUE_LABEL` and `true_label (%)`."""
     return re.sub(r"[\s-]+", "_", _PERCENT_HEADING.sub("", heading.lstrip("#").strip().lower()))
+
+
+def loose(label: str) -> str:
+    """One spelling for `Sea lion` and `sea_lion`."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", label.strip().casefold())
 
 
 def _records(

@@ -7,16 +7,32 @@ from mimo_jax.metrics.ensemble import (
     pairwise_kl,
     ratio_error,
 )
-from mimo_jax.metrics.scores import accuracy, brier, ece, equal_mass_ece, gap, mce, nll
+from mimo_jax.metrics.scores import (
+    accuracy,
+    aurc,
+    brier,
+    classwise_ece,
+    ece,
+    equal_mass_ece,
+    gap,
+    mce,
+    nll,
+    smooth_ece,
+)
 from mimo_jax.metrics.temperature import fit_temperature
+from mimo_jax.metrics.unfamiliar import auroc, fpr95
 
 __all__ = [
     "accuracy",
+    "aurc",
+    "auroc",
     "brier",
+    "classwise_ece",
     "disagreement",
     "ece",
     "equal_mass_ece",
     "fit_temperature",
+    "fpr95",
     "gap",
     "mce",
     "mean_logits",
@@ -24,4 +40,5 @@ __all__ = [
     "nll",
     "pairwise_kl",
     "ratio_error",
+    "smooth_ece",
 ]

@@ -1,10 +1,11 @@
 """What makes confidence fit to act on: a temperature and thresholds, and how they do."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mimo_jax.metrics import conformal, ensemble, summary, temperature
 from mimo_jax.metrics.ensemble import MemberLogits
@@ -22,6 +23,7 @@ class Calibration(NamedTuple):
     threshold: float
     class_thresholds: list[float]
     small_classes: list[int]  # Too few images for a threshold of their own.
+    class_shares: Sequence[float] = ()  # Among the training images, if training was balanced.
 
     @classmethod
     def fit(cls, member_logits: MemberLogits, labels: np.ndarray, coverage: float) -> Self:
@@ -46,6 +48,20 @@ class Calibration(NamedTuple):
         """Pooled, then scaled by the temperature."""
         return temperature.scaled(ensemble.log_mean_probs(member_logits), self.temperature)
 
+    def labels(self, probs: Float[ArrayLike, "image classes"]) -> Int[Array, " image"]:
+        """The most probable class. If balanced: the most probable for its share of the images.
+
+        That choice has the best balanced accuracy, and leaves the probabilities as they are.
+        """
+        return (jnp.asarray(probs) / jnp.array(self.class_shares or 1.0)).argmax(axis=1)
+
+    def sets(
+        self, probs: Float[ArrayLike, "image classes"], per_class: bool
+    ) -> Bool[Array, "image classes"]:
+        """They hold the label too."""
+        is_label = self.labels(probs)[:, None] == jnp.arange(len(self.class_thresholds))
+        return conformal.sets(probs, self.thresholds(per_class)) | is_label
+
     def thresholds(self, per_class: bool) -> Float[Array, " classes"]:
         """Each class's own, or the common one for each class."""
         common = [self.threshold] * len(self.class_thresholds)
@@ -55,7 +71,8 @@ class Calibration(NamedTuple):
         """Scores after scaling, and how the sets, the classes and the surest answers do."""
         labels, log_probs = np.asarray(labels), self.log_probs(member_logits)
         probs = np.exp(log_probs)
-        classes, predicted = probs.shape[1], probs.argmax(axis=1)
+        classes, predicted = probs.shape[1], np.asarray(self.labels(probs))
+        confidence = probs[np.arange(len(labels)), predicted]
         confusion = np.zeros((classes, classes), int)
         np.add.at(confusion, (labels, predicted), 1)
         counts = confusion.sum(axis=1)
@@ -64,12 +81,12 @@ class Calibration(NamedTuple):
             return np.bincount(labels, hits, classes) / np.where(counts, counts, np.nan)
 
         def of_sets(per_class: bool) -> dict[str, Any]:
-            inside = np.asarray(conformal.sets(probs, self.thresholds(per_class)))
+            inside = np.asarray(self.sets(probs, per_class))
             covered = inside[np.arange(len(labels)), labels]
             size = inside.sum(axis=1).mean()
             return {"coverage": covered.mean(), "size": size, "by_class": by_class(covered)}
 
-        surest = np.argsort(-probs.max(axis=1), kind="stable")
+        surest = np.argsort(-confidence, kind="stable")
         kept = [surest[: max(1, round(share * len(labels)))] for share in ANSWERED]
         scores, recall = summary.of_members(log_probs[None], labels), by_class(predicted == labels)
         found = {
@@ -80,9 +97,10 @@ class Calibration(NamedTuple):
             "class_sets": of_sets(per_class=True),
             "answered": {
                 "share": ANSWERED,
-                "least_confidence": [probs[rows].max(axis=1).min() for rows in kept],
+                "least_confidence": [confidence[rows].min() for rows in kept],
                 "accuracy": [(predicted == labels)[rows].mean() for rows in kept],
             },
         }
-        kept_scores = {name: scores[name] for name in ("count", *summary.SCORES, "bins")}
+        names = ("count", *summary.SCORES, *summary.FURTHER_SCORES, "bins")
+        kept_scores = {name: scores[name] for name in names}
         return kept_scores | summary.plain(found) | {"confusion": confusion.tolist()}

@@ -32,6 +32,14 @@ def logits(values: ArrayLike, dimensions: int = 2) -> Array:
     return array
 
 
+def scores(values: ArrayLike) -> Array:
+    """One number for each image, in float32."""
+    array = jnp.asarray(values, jnp.float32)
+    if array.ndim != 1 or not array.size or (_is_concrete(array) and np.isnan(array).any()):
+        raise UsageError(f"Scores must be [image], with an image and no NaN, not {array.shape}.")
+    return array
+
+
 def labels(values: ArrayLike, scores: Array) -> Array:
     """One for each image of `scores`, counting its classes from 0."""
     array = values if isinstance(values, jax.core.Tracer) else np.asarray(values)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Integer
 
-from mimo_jax.metrics import inputs
+from mimo_jax.metrics import binless, inputs
 from mimo_jax.metrics.bins import Answers, equal_mass, equal_width
 
 Probs = Float[ArrayLike, "image classes"]
@@ -46,6 +46,31 @@ def equal_mass_ece(probs: Probs, labels: Labels, bins: int = 15) -> Score:
 def mce(probs: Probs, labels: Labels, bins: int = 15) -> Score:
     """Maximum calibration error: the worst of `ece`'s bins."""
     return _checked(lambda p, y: equal_width(top_label(p, y), bins).mce(), probs, labels)
+
+
+def classwise_ece(probs: Probs, labels: Labels, bins: int = 15) -> Score:
+    """The mean over classes of the ECE of that class's own probability (Kull et al., 2019)."""
+
+    def score(probs: Array, labels: Array) -> Score:
+        def of_class(k: Array) -> Score:
+            return equal_width(Answers(probs[:, k], labels == k), bins).ece()
+
+        return jax.lax.map(of_class, jnp.arange(probs.shape[1])).mean()
+
+    return _checked(score, probs, labels)
+
+
+def smooth_ece(probs: Probs, labels: Labels, whole_edges: bool = False) -> Score:
+    """The top label's ECE with a kernel in place of bins (Błasiok and Nakkiran, 2024).
+
+    As in the authors' relplot, a confidence of 1 has half weight. `whole_edges` gives it all.
+    """
+    return _checked(lambda p, y: binless.smooth_ece(top_label(p, y), whole_edges), probs, labels)
+
+
+def aurc(probs: Probs, labels: Labels) -> Score:
+    """The error among the n surest answers, averaged over n (Geifman et al., 2019)."""
+    return _checked(lambda p, y: binless.aurc(top_label(p, y)), probs, labels)
 
 
 def gap(probs: Probs, labels: Labels) -> Score:

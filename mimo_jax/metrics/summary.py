@@ -9,13 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mimo_jax.metrics import ensemble, scores, temperature
+from mimo_jax.metrics import binless, ensemble, scores, temperature
 from mimo_jax.metrics.bins import Answers, chance_ece, equal_mass, equal_width
 from mimo_jax.metrics.ensemble import MemberLogits
 from mimo_jax.metrics.scores import Labels, Probs
+from mimo_jax.metrics.unfamiliar import SCORE_NAMES, Strangeness, auroc, fpr95
 
 BINS = 15
 SCORES = ("accuracy", "nll", "ece", "equal_mass_ece", "mce", "brier", "gap")
+FURTHER_SCORES = ("classwise_ece", "smooth_ece", "aurc")  # Of the pooled prediction alone.
 FORMER_CHANCE_ECE = "calibrated_ece"  # Still written, for programs that read it.
 Summary = dict[str, Any]
 
@@ -51,6 +53,15 @@ def of_answers(
     return plain(_of_answers(Answers(jnp.asarray(confidence, jnp.float32), jnp.asarray(correct))))
 
 
+def of_unfamiliar(familiar: Strangeness, others: Strangeness) -> Summary:
+    """How well each score tells the two sets apart."""
+    return {
+        name: plain(_told_apart(familiar[name], others[name]))
+        for name in SCORE_NAMES
+        if name in familiar
+    }
+
+
 def plain(tree: Any) -> Any:
     """Python numbers, with None for what is not finite: JSON has no word for those."""
     if isinstance(tree, Mapping):
@@ -65,24 +76,40 @@ def plain(tree: Any) -> Any:
 
 
 @jax.jit
-def _of_answers(answers: Answers) -> Summary:
-    bins, by_chance = equal_width(answers, BINS), chance_ece(answers.confidence, BINS)
+def _told_apart(familiar: Array, others: Array) -> Summary:
+    return {"auroc": auroc(familiar, others), "fpr95": fpr95(familiar, others)}
+
+
+def _of_bins(answers: Answers) -> Summary:
+    bins = equal_width(answers, BINS)
     return {
-        "count": len(answers.correct),
         "accuracy": answers.correct.mean(),
         "ece": bins.ece(),
         "equal_mass_ece": equal_mass(answers, BINS).ece(),
         "mce": bins.mce(),
         "gap": (answers.confidence - answers.correct).mean(),
-        "chance_ece": by_chance,
-        FORMER_CHANCE_ECE: by_chance,
         "bins": bins._asdict(),
     }
 
 
 @jax.jit
+def _of_answers(answers: Answers) -> Summary:
+    by_chance = chance_ece(answers.confidence, BINS)
+    return _of_bins(answers) | {
+        "count": len(answers.correct),
+        "chance_ece": by_chance,
+        FORMER_CHANCE_ECE: by_chance,
+        "smooth_ece": binless.smooth_ece(answers),
+        "aurc": binless.aurc(answers),
+    }
+
+
+@jax.jit
 def _of_probs(probs: Array, labels: Array) -> Summary:
-    return _of_answers(scores.top_label(probs, labels)) | {"brier": scores.brier(probs, labels)}
+    return _of_answers(scores.top_label(probs, labels)) | {
+        "brier": scores.brier(probs, labels),
+        "classwise_ece": scores.classwise_ece(probs, labels, BINS),
+    }
 
 
 def _of_logits(logits: Array, labels: Array) -> Summary:
@@ -91,8 +118,12 @@ def _of_logits(logits: Array, labels: Array) -> Summary:
     return _of_probs(jnp.exp(log_probs), labels) | {"nll": nll}
 
 
+@jax.jit
 def _brief(logits: Array, labels: Array) -> Summary:
-    summary = _of_logits(logits, labels)
+    log_probs = jax.nn.log_softmax(logits)
+    probs, nll = jnp.exp(log_probs), -scores.of_label(log_probs, labels).mean()
+    summary = _of_bins(scores.top_label(probs, labels))
+    summary |= {"nll": nll, "brier": scores.brier(probs, labels)}
     return {name: summary[name] for name in SCORES}
 
 

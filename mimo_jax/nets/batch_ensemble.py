@@ -19,7 +19,7 @@ def _around_one(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
 class RankOne(nn.Module):
     """Consecutive rows belong to consecutive members, so that a device's rows stay its own."""
 
-    layer: Callable[..., nn.Module]
+    layer: Callable[..., Callable[[Array], Array]]
     members: int
 
     @nn.compact
@@ -52,19 +52,21 @@ class BatchEnsembleNetwork(Network):
         head = RankOne(lambda name: self.head(name, use_bias=False), self.members, name="head")
         logits = head(features).reshape(-1, self.members, self.classes)
         bias = self.param("bias", nn.initializers.zeros, (self.members, self.classes))
-        return (logits + bias).swapaxes(0, 1)
+        return self.with_prior(logits + bias).swapaxes(0, 1)
 
     @nn.nowrap
     def layers(self, train: bool) -> Layers:
         plain = super().layers(train)
 
-        def conv(*args: Any, name: str | None = None, **kwargs: Any) -> nn.Module:
-            def shared(name: str) -> nn.Module:
-                return plain.conv(*args, **kwargs, name=name)
+        def rank_one(layer: Callable[..., nn.Module]) -> Callable[..., nn.Module]:
+            def build(*args: Any, name: str | None = None, **kwargs: Any) -> nn.Module:
+                return RankOne(
+                    lambda name: layer(*args, **kwargs, name=name), self.members, name=name
+                )
 
-            return RankOne(shared, self.members, name=name)
+            return build
 
-        return plain._replace(conv=conv)
+        return plain._replace(conv=rank_one(plain.conv), dense=rank_one(plain.dense))
 
     @nn.nowrap
     def decayed(self, params: PyTree) -> PyTree:

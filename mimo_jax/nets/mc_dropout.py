@@ -29,7 +29,14 @@ class DropoutNetwork(Network):
         if self.is_initializing():
             return self(*inputs, keys[0], train=False).repeat(self.members, axis=0)
         network, weights = self.unbind()
-        return jax.lax.map(lambda key: network.apply(weights, *inputs, key, train=False)[0], keys)
+
+        def one_pass(key: Array) -> tuple[Array, Array]:
+            logits, sown = network.apply(weights, *inputs, key, False, mutable="intermediates")
+            return logits[0], sown["intermediates"]["features"][-1]
+
+        logits, features = jax.lax.map(one_pass, keys)
+        self.sow("intermediates", "features", features.mean(axis=0))
+        return logits
 
     @nn.nowrap
     def dropout(self, keys: Array | None) -> Callable[[Array], Array]:

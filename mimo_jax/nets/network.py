@@ -2,16 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PyTree, Real
 
 from mimo_jax.nets import norm
 from mimo_jax.nets.conv import Conv
 from mimo_jax.nets.trunks import Layers, Trunk
+
+
+class Outputs(NamedTuple):
+    """What one forward pass gives."""
+
+    logits: Float[Array | np.ndarray, "member row classes"]
+    features: Float[Array | np.ndarray, "row feature"]  # What the heads were given.
 
 
 class Network(nn.Module):
@@ -24,6 +32,7 @@ class Network(nn.Module):
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     dtype: Any = jnp.float32
+    log_prior: tuple[float, ...] = ()  # Of the classes, in balanced training.
 
     @property
     def inputs(self) -> int:
@@ -48,7 +57,8 @@ class Network(nn.Module):
         scales = (self.inputs * masks[..., None]).astype(self.dtype)
         mixed = sum(scale * stem for scale, stem in zip(scales, stems, strict=True))
         features = self.features(layers, mixed)
-        return jnp.stack([self.head(f"head_{i}")(features) for i in range(self.inputs)])
+        logits = jnp.stack([self.head(f"head_{i}")(features) for i in range(self.inputs)])
+        return self.with_prior(logits)
 
     def predict(
         self, pixels: Real[Array, "row height width channel"]
@@ -56,6 +66,21 @@ class Network(nn.Module):
         """Every member gets the same image and an even share."""
         copies = jnp.broadcast_to(pixels, (self.members, *pixels.shape))
         return self(copies, jnp.full((self.members, 1, 1, 1), 1 / self.members), train=False)
+
+    @nn.nowrap
+    def outputs(self, weights: PyTree, pixels: Real[Array, "row height width channel"]) -> Outputs:
+        """`predict`, with the trunk's features from the same pass."""
+        logits, sown = self.apply(weights, pixels, method="predict", mutable="intermediates")
+        features = sown["intermediates"]["features"][-1].astype(jnp.float32)
+        return Outputs(logits, features.reshape(pixels.shape[0], -1))
+
+    @nn.nowrap
+    def with_prior(self, logits: Array) -> Array:
+        """Logit adjustment (Menon et al., 2021): the heads need not learn which classes are common.
+
+        They learn the balanced classifier, while the sum is trained to the true probabilities.
+        """
+        return logits + jnp.array(self.log_prior) if self.log_prior else logits
 
     @nn.nowrap
     def weight_shapes(self, image_shape: tuple[int, ...]) -> PyTree:
@@ -78,7 +103,9 @@ class Network(nn.Module):
     def features(self, layers: Layers, x: Any) -> Array:
         """The trunk's output."""
         with self._precision():
-            return self.architecture.copy(layers=layers, name="trunk")(x)
+            features = self.architecture.copy(layers=layers, name="trunk")(x)
+        self.sow("intermediates", "features", features)
+        return features
 
     @nn.nowrap
     def layers(self, train: bool) -> Layers:
@@ -90,19 +117,18 @@ class Network(nn.Module):
             norm=functools.partial(
                 batch_norm, not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype
             ),
+            dense=functools.partial(nn.Dense, dtype=self.dtype),
         )
 
     @nn.nowrap
     def stem(self, layers: Layers, pixels: Array, name: str) -> Array:
-        """A member's first convolution, on normalised pixels."""
+        """A member's first layer, on normalised pixels."""
         normalised = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
-        size = max(3, 2 * self.stem_stride - 1)  # Wide enough to skip no pixel.
-        conv = layers.conv(self.architecture.stem_features, size, self.stem_stride, name=name)
         with self._precision():
-            return conv(normalised)
+            return self.architecture.member_stem(layers, normalised, self.stem_stride, name)
 
     @nn.nowrap
-    def head(self, name: str, use_bias: bool = True) -> nn.Module:
+    def head(self, name: str, use_bias: bool = True) -> Callable[[Array], Array]:
         """In float32 whatever the trunk uses: rounded logits would move the calibration."""
         std = self.architecture.head_std
         start = nn.initializers.he_normal() if std is None else nn.initializers.normal(std)
@@ -119,3 +145,11 @@ class Network(nn.Module):
     def _precision(self) -> Any:
         """By default, an accelerator would round float32's products to TF32 or bfloat16."""
         return jax.default_matmul_precision("highest" if self.dtype == jnp.float32 else "default")
+
+
+class Backbone(Network):
+    """One stem and the trunk, with no head: its features stand in for logits."""
+
+    @nn.nowrap
+    def head(self, name: str, use_bias: bool = True) -> Callable[[Array], Array]:
+        return lambda features: features

@@ -13,8 +13,9 @@ class Layers(NamedTuple):
     """What a trunk is built from. A method supplies these, and so can change every layer."""
 
     conv: Callable[..., nn.Module]  # conv(features, size=3, stride=1)
-    norm: Callable[[], nn.Module]
+    norm: Callable[..., nn.Module]
     dropout: Callable[[Array], Array] = lambda x: x
+    dense: Callable[..., nn.Module] = nn.Dense  # dense(features, use_bias=True)
 
 
 class Trunk(nn.Module):
@@ -34,6 +35,12 @@ class Trunk(nn.Module):
     def blocks_per_group(self) -> int:
         per_block, fixed = self.depth_rule
         return (self.depth - fixed) // per_block
+
+    @nn.nowrap
+    def member_stem(self, layers: Layers, x: Array, stride: int, name: str) -> Array:
+        """The linear layer before the trunk, of which each member has its own."""
+        size = max(3, 2 * stride - 1)  # Wide enough to skip no pixel.
+        return layers.conv(self.stem_features, size, stride, name=name)(x)
 
 
 def _residual(layers: Layers, activated: Array, features: int, stride: int) -> Array:
@@ -78,4 +85,22 @@ class PreActResNet(Trunk):
                 if stride > 1 or x.shape[-1] != features:
                     x = self.layers.conv(features, size=1, stride=stride)(activated)
                 x = x + _residual(self.layers, activated, features, stride)
+        return x.mean(axis=(1, 2))
+
+
+class MLP(Trunk):
+    """`depth` hidden layers, of which the stem is the first. It is for frozen features."""
+
+    head_std = 0.01
+    default_size = (1, 256)
+
+    @nn.nowrap
+    def member_stem(self, layers: Layers, x: Array, stride: int, name: str) -> Array:
+        return layers.conv(self.width, 1, stride, name=name)(x)
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "row height width channel"]) -> Float[Array, "row feature"]:
+        for layer in range(self.depth):
+            x = self.layers.dense(self.width, use_bias=False)(x) if layer else x
+            x = self.layers.dropout(nn.relu(self.layers.norm()(x)))
         return x.mean(axis=(1, 2))

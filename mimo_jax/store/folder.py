@@ -6,25 +6,33 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mimo_jax.data.facts import DataFacts
+from mimo_jax.data.splits import Split
 from mimo_jax.errors import MimoError, UsageError
-from mimo_jax.io import console, files
+from mimo_jax.io import console, files, numpy_files
 from mimo_jax.io.locks import Busy, Lease
 from mimo_jax.store import forms
 
 FORMAT = 1
+FOLDS_FILE, FAMILIARITY_FILE = "predictions/folds.npz", "familiarity.npz"
 _CURVES = re.compile(r"events\.out\.tfevents\..*\.\d{19}")  # Ours end in the time in ns.
+_SET_FOLDERS = ("corrupted", "shifted", "unfamiliar")
 _FILES = (
     "config.json",
     "run.json",
     "metrics.json",
     "predictions/test.npz",
+    "predictions/val.npz",
+    FOLDS_FILE,
+    FAMILIARITY_FILE,
+    "review.html",
+    "review.csv",
     "reliability.png",
     "inputs.png",
     "calibration.png",
@@ -111,7 +119,7 @@ class RunFolder(_Folder):
                 raise UsageError(
                     f"Another process is using {self}. Stop it, or choose another --workdir."
                 ) from None
-            for name in _FILES:
+            for name in (*_FILES, "pretrained/*.safetensors"):
                 for draft in files.drafts_of(self.path / name):
                     draft.unlink()
             yield
@@ -139,6 +147,9 @@ class RunFolder(_Folder):
     def begin(self, config: dict[str, Any], record: dict[str, Any]) -> None:
         """Starts a run. Files of its names are moved aside, unless they are of a false start."""
         found = [path for name in _FILES if os.path.lexists(path := self.path / name)]
+        found += [
+            path for kind in _SET_FOLDERS for path in self.path.glob(f"predictions/{kind}/*.npz")
+        ]
         found += [path for path in self.path.glob("tensorboard/*") if _CURVES.fullmatch(path.name)]
         if self.holds_a_run() and not (self.path / "metrics.json").exists():
             for path in found:
@@ -148,7 +159,7 @@ class RunFolder(_Folder):
             console.warn(f"{self} has files from something else. They are now in {aside.name}/.")
             for path in found:
                 target = aside / path.relative_to(self.path)
-                target.parent.mkdir(exist_ok=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 path.rename(target)
         self.write("run.json", record)
         self.write_config(config)
@@ -190,13 +201,37 @@ class RunFolder(_Folder):
     def drop_metrics(self) -> None:
         (self.path / "metrics.json").unlink(missing_ok=True)
 
-    def write_predictions(self, name: str, member_logits: np.ndarray, labels: np.ndarray) -> None:
-        with files.replacing(self.path / "predictions" / f"{name}.npz") as file:
-            np.savez(file, member_logits=member_logits, labels=labels)
+    def write_predictions(
+        self, name: str, member_logits: Any, split: Split, labelled: bool = True
+    ) -> None:
+        labels = split.labels if labelled else None
+        self.write_arrays(
+            f"predictions/{name}.npz", member_logits=member_logits, labels=labels, files=split.names
+        )
+
+    def write_arrays(self, name: str, **arrays: Any) -> None:
+        """An .npz file. None leaves an array out."""
+        with files.replacing(self.path / name) as file:
+            np.savez(file, **{key: array for key, array in arrays.items() if array is not None})
+
+    def read_arrays(self, name: str, step: int, wanted: Sequence[str]) -> dict[str, Any] | None:
+        """None unless the file is whole, and was made at this step."""
+        with contextlib.suppress(UsageError, FileNotFoundError):
+            stored = numpy_files.read_arrays(self.path / name, (*wanted, "step"))
+            if stored.keys() >= set(wanted) and stored.get("step") == step:
+                return {key: stored[key] for key in wanted}
+        return None
+
+    def pretrained_weights(self, revision: str) -> Path:
+        """Where the run keeps its copy."""
+        return self.path / "pretrained" / f"{Path(revision).name}.safetensors"
 
     def keep_only_weights(self) -> None:
         """Drops what only training needs. Each removal leaves a folder that still evaluates."""
         self.update_record(weights_only=True)
+        if not self.config()["model"].get("frozen"):  # The checkpoint has all of the network.
+            for copy in self.path.glob("pretrained/" + "?" * 40 + ".safetensors"):
+                copy.unlink()
         for member in self.members():
             member.keep_only_weights()
         steps = self.steps()

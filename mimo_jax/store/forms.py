@@ -18,6 +18,7 @@ _DATA = {
     "val_images?": int,
     "val_digest?": str,
     "first_release?": bool,
+    "class_counts?": list,
 }
 _CALIBRATION = dict.fromkeys(("images", "temperature", "coverage", "threshold"), _NUMBER)
 _CELL = dict.fromkeys(("dataset", "method", "augmentation", "variant"), str) | {"seed": int}
@@ -36,6 +37,8 @@ FILES: dict[str, Any] = {
         "data": _DATA,
         "starts": [dict],
         "diverged_at?": int,
+        "pretrained?": dict.fromkeys(("name", "revision", "sha256"), str)
+        | dict.fromkeys(("config", "preprocessor"), dict),
         "plugins?": {"*": str},
         "plugin_defaults?": {"*": dict},
     },
@@ -44,6 +47,10 @@ FILES: dict[str, Any] = {
         "total_steps": int,
         "cost": dict,
         "test": _SUMMARY,
+        "val?": _SUMMARY,
+        "shifted?": {"*": _SUMMARY},
+        "unfamiliar?": {"*": {"*": {"auroc": _NUMBER, "fpr95": _NUMBER}}},
+        "set_identities?": dict,
         "corrupted?": _SUMMARY | {"partial": bool, "sets": {"*": [dict]}},
         "calibration?": _CALIBRATION | {"class_thresholds": [_NUMBER], "small_classes": list},
     },

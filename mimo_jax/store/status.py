@@ -29,6 +29,8 @@ class Request(NamedTuple):
     plugins: Mapping[str, str]
     max_steps: int | None
     coverage: float
+    revision: str | None = None  # Of the pretrained model.
+    sets: Mapping[str, str | None] = {}  # Each further set's identity; None if it is away.
 
     def last_step(self, total_steps: int) -> int:
         return min(total_steps, self.max_steps or total_steps)
@@ -49,7 +51,12 @@ def status(folder: RunFolder, request: Request, data: DataFacts) -> Status:
     if (metrics := folder.metrics()) and data.scores_like(folder.data()):
         coverage = metrics.get("calibration", {}).get("coverage", request.coverage)
         last_step = request.last_step(metrics["total_steps"])
-        if coverage == request.coverage and metrics["step"] >= last_step:
+        scored = metrics.get("set_identities", {})
+        has_sets = all(
+            name in scored and identity in (None, scored[name])
+            for name, identity in request.sets.items()
+        )
+        if coverage == request.coverage and has_sets and metrics["step"] >= last_step:
             return Status.DONE
     return Status.UNFINISHED if resumable else Status.NEW
 
@@ -99,6 +106,8 @@ def _conflict(folder: RunFolder, request: Request, data: DataFacts | None) -> li
         return [f"the plug-in for {' and '.join(edited)} has been edited since. {ACCEPT_HINT}"]
     if differences := request.differences(folder.config()):
         return differences
+    if (revision := folder.record().get("pretrained", {}).get("revision")) != request.revision:
+        return [f"the pretrained model's revision: {revision} there, {request.revision} here"]
     if data and not data.trains_like(stored := folder.data()):
         there, here = (f"{d.train_images:,} (digest {d.train_digest})" for d in (stored, data))
         return [f"the training images or their classes: {there} there, {here} here"]

@@ -1,48 +1,88 @@
-"""The paper's question: for each method, what does an augmentation do to calibration?"""
+"""A study's cells, and the paired comparisons that its factors call for."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mimo_jax.config.augmentations import NO_AUGMENTATION
 from mimo_jax.config.methods import BASE
 from mimo_jax.config.registry import AUGMENTATIONS, METHODS
+from mimo_jax.errors import UsageError, unknown
 from mimo_jax.evaluation import sets
-from mimo_jax.evaluation.sets import EvalSet
-from mimo_jax.study import statistics, treatments
+from mimo_jax.study import statistics, treatments, variants
+from mimo_jax.study.columns import Metric
 from mimo_jax.study.published import PAPER_SETS
 from mimo_jax.study.results import Cell, Result
 from mimo_jax.study.statistics import Estimate, difference, estimate
 
 
-class Group(NamedTuple):
-    """The cells that share a table."""
-
-    dataset: str
-    variant: str
-
-
 class Comparison(NamedTuple):
-    """An augmented cell's ECE minus that of the same method without augmentation."""
+    """A cell's metric minus its reference's, by seed."""
 
     cell: Cell
-    ece: Estimate
+    reference: Cell
+    change: Estimate
+    harm: Estimate  # The change, with the sign that makes above 0 the worse.
     verdict: str
-    holm_p: float | None  # Beside `helps` and `harms`, over all comparisons in the report.
+    p: float | None  # Of `helps` or `harms`, alone,
+    holm_p: float | None  # and allowing for all the comparisons of its kind.
+
+    @property
+    def falls_to_holm(self) -> bool:
+        return self.holm_p is not None and self.holm_p >= statistics.LEVEL
 
 
 class Study:
-    """Results by cell, and each treated cell's comparison with its plain one."""
+    """Results by cell. Each is compared with its plain cell, its baseline and its first level."""
 
-    def __init__(self, results: Sequence[Result], margin: float) -> None:
-        self.margin = margin
+    def __init__(
+        self,
+        results: Sequence[Result],
+        margin: float,
+        metric: str = "ece",
+        baseline: str | None = None,
+    ) -> None:
+        self.margin, self.metric = margin, Metric.named(metric)
         self.runs: dict[Cell, list[Result]] = {}
         for result in sorted(results, key=lambda result: _order(result.cell)):
             self.runs.setdefault(result.cell, []).append(result)
-        self.groups: dict[Group, list[Cell]] = {}
+        self.datasets: dict[str, list[Cell]] = {}
+        self._by_place: dict[tuple[str, ...], list[Cell]] = {}
         for cell in self.runs:
-            self.groups.setdefault(group_of(cell), []).append(cell)
-        self.comparisons = self._compare()
+            self.datasets.setdefault(cell.dataset, []).append(cell)
+            self._by_place.setdefault(cell[:3], []).append(cell)
+        self._partial = {run.cell.dataset for run in results if run.scores and run.partial}
+        self.methods = sorted(
+            {cell.method for cell in self.runs}, key=lambda m: _place(list(METHODS), m)
+        )
+        self.baseline = baseline or self.methods[0]
+        if self.baseline not in self.methods:
+            raise unknown("--baseline", self.baseline, self.methods)
+        measured = {run.cell.dataset for run in results if self.metric.name in run.scores}
+        if not measured and self.metric.name != "ece":
+            raise unknown("--metric", metric, {name for run in results for name in run.scores})
+        self.factors = _factors(list(self.runs))
+        cells = [
+            cell for cell in self.runs if cell.dataset in measured or self.metric.name == "ece"
+        ]
+        treated = [cell for cell in cells if cell.augmentation != NO_AUGMENTATION]
+        self.comparisons = self._compare([(cell, self.plain(cell)) for cell in treated])
+        self.by_method = self._compare(list(self._against_baseline(cells)))
+        self.by_level = self._compare(list(self._against_first_level(cells)))
+        for comparison in self.comparisons:
+            self._check_same_settings(comparison.cell, comparison.reference)
+
+    def find(self, cell: Cell) -> Cell:
+        """The cell itself, or the one that stands for it since some of its levels do not apply."""
+        return (
+            cell
+            if cell in self.runs
+            else variants.standing_for(cell, self._by_place.get(cell[:3], ()))
+        )
+
+    def plain(self, cell: Cell) -> Cell:
+        """The same without its augmentation."""
+        return self.find(cell._replace(augmentation=NO_AUGMENTATION))
 
     def scored(self, cell: Cell) -> list[Result]:
         """The cell's runs that have scores."""
@@ -51,60 +91,29 @@ class Study:
     def by_seed(self, cell: Cell, score: str) -> dict[str, float]:
         return {run.seed: run.scores[score] for run in self.scored(cell) if score in run.scores}
 
+    def measured(self, cell: Cell) -> dict[str, float]:
+        """The study's metric, by seed."""
+        found = self.by_seed(cell, self.metric.name)
+        return {seed: abs(x) for seed, x in found.items()} if self.metric.by_size else found
+
     def mean(self, cell: Cell, score: str) -> float:
         return estimate(self.by_seed(cell, score)).mean
 
     def effect(self, cell: Cell, score: str) -> dict[str, float]:
         """The cell's score minus its plain cell's, by seed."""
-        return difference(self.by_seed(cell, score), self.by_seed(unaugmented(cell), score))
+        return difference(self.by_seed(cell, score), self.by_seed(self.plain(cell), score))
 
     def interaction(self, cell: Cell, score: str) -> Estimate:
         """The augmentation's effect on this method, minus its effect on the base model."""
-        on_base = self.effect(cell._replace(method=BASE), score)
+        on_base = self.effect(self.find(cell._replace(method=BASE)), score)
         return estimate(difference(self.effect(cell, score), on_base))
 
-    def is_partial(self, group: Group) -> bool:
+    def is_partial(self, dataset: str) -> bool:
         """Whether any of its scores lack some corruption types."""
-        return any(run.partial for cell in self.groups[group] for run in self.scored(cell))
+        return dataset in self._partial
 
-    def group_title(self, group: Group) -> str:
-        text = sets.title(group.dataset)
-        notes = ", ".join(
-            filter(None, [group.variant, "partial" if self.is_partial(group) else ""])
-        )
-        return f"{text} ({notes})" if notes else text
-
-    def ensemble_comparisons(self, images: EvalSet) -> list[Comparison]:
-        """Those that the paper's title is about, on one kind of images."""
-        on_images = (c for c in self.comparisons if sets.eval_set(c.cell.dataset) == images)
-        return [comparison for comparison in on_images if is_ensemble(comparison.cell.method)]
-
-    def headline(self, images: EvalSet, score: str = "ece") -> str | None:
-        """To say "does not harm" takes a bound under the margin for every ensemble cell."""
-        if not (cells := [comparison.cell for comparison in self.ensemble_comparisons(images)]):
-            return None
-        partial = any(self.is_partial(group_of(cell)) for cell in cells)
-        subject = f"{images.adjective} images" + (" (partial)" if partial else "")
-        found = collections.defaultdict(list)
-        for cell in cells:
-            found[estimate(self.effect(cell, score)).verdict(self.margin)].append(cell)
-        if not found["harms"] and not found["inconclusive"]:
-            return (
-                f"{subject}: augmentation does not harm the ensembles' calibration. Any rise in "
-                f"ECE is below {self.margin:g} in every cell ({len(cells)} tested)."
-            )
-        counts = [
-            f"{len(found[v])} × {v.replace('_', ' ')}" for v in statistics.VERDICTS if found[v]
-        ]
-        outcome = "fails" if found["harms"] else "is not settled"
-        sentences = [
-            f"{subject}: the paper's title {outcome} here.",
-            f"Verdicts on the augmented ensembles: {', '.join(counts)}.",
-        ]
-        for verdict in ("harms", "inconclusive"):
-            if found[verdict]:
-                sentences.append(f"{verdict.capitalize()}: {self._names(found[verdict])}.")
-        return " ".join(sentences)
+    def dataset_title(self, dataset: str) -> str:
+        return sets.title(dataset) + (" (partial)" if self.is_partial(dataset) else "")
 
     def left_out(self) -> list[str]:
         """The runs that no comparison uses, each with the reason."""
@@ -112,66 +121,97 @@ class Study:
         for cell, runs in self.runs.items():
             for run in (run for run in runs if not run.scores):
                 reasons[cell, run.status].append(run.seed)
-        for cell in (comparison.cell for comparison in self.comparisons):
-            own, plain = self.by_seed(cell, "ece"), self.by_seed(unaugmented(cell), "ece")
-            for seed in own.keys() - plain.keys():
+        for cell, plain, *_ in self.comparisons:
+            own, other = self.measured(cell), self.measured(plain)
+            for seed in own.keys() - other.keys():
                 reasons[cell, "no partner without augmentation"].append(seed)
-            for seed in plain.keys() - own.keys():
-                reasons[unaugmented(cell), f"no partner with {cell.augmentation}"].append(seed)
+            for seed in other.keys() - own.keys():
+                reasons[plain, f"no partner with {cell.augmentation}"].append(seed)
         return [
-            f"{cell}, seed {', '.join(sorted(seeds))}: {reason}"
+            f"{cell}, seed {', '.join(sorted(set(seeds), key=variants.order))}: {reason}"
             for (cell, reason), seeds in reasons.items()
         ]
 
-    def _names(self, cells: Sequence[Cell]) -> str:
-        by_group = collections.defaultdict(list)
-        for cell in cells:
-            by_group[self.group_title(group_of(cell))].append(cell_title(cell))
-        return "; ".join(f"{', '.join(names)} on {title}" for title, names in by_group.items())
+    def _against_baseline(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:
+        for cell in (cell for cell in cells if cell.method != self.baseline):
+            if (reference := self.find(cell._replace(method=self.baseline))) in self.runs:
+                yield cell, reference
+            else:  # Then it may be this cell that stands beside several of the baseline's.
+                others = self._by_place.get((cell.dataset, self.baseline, cell.augmentation), ())
+                yield from (
+                    (cell, o) for o in others if self.find(o._replace(method=cell.method)) == cell
+                )
 
-    def _compare(self) -> list[Comparison]:
-        cells = [cell for cell in self.runs if cell != unaugmented(cell)]
-        rises = [estimate(self.effect(cell, "ece")) for cell in cells]
-        adjusted = {
-            "helps": statistics.holm([rise.p_below(0) for rise in rises]),
-            "harms": statistics.holm([rise.p_above(self.margin) for rise in rises]),
+    def _against_first_level(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:
+        for field, (first, *_) in self.factors.items():
+            for cell in cells:
+                if (levels := variants.levels(cell.variant)).get(field, first) != first:
+                    changed = " ".join(f"{k}={v}" for k, v in (levels | {field: first}).items())
+                    reference = cell._replace(
+                        variant=first if field == variants.OPAQUE else changed
+                    )
+                    if reference in self.runs:
+                        yield cell, reference
+
+    def _compare(self, pairs: Sequence[tuple[Cell, Cell]]) -> list[Comparison]:
+        changes = [estimate(difference(*map(self.measured, pair))) for pair in pairs]
+        harms = [Estimate([self.metric.sign * x for x in change.values]) for change in changes]
+        alone = {
+            "helps": [harm.p_below(0) for harm in harms],
+            "harms": [harm.p_above(self.margin) for harm in harms],
         }
-        verdicts = [rise.verdict(self.margin) for rise in rises]
-        return [
-            Comparison(cell, rise, verdict, adjusted[verdict][n] if verdict in adjusted else None)
-            for n, (cell, rise, verdict) in enumerate(zip(cells, rises, verdicts, strict=True))
+        adjusted = {verdict: statistics.holm(p_values) for verdict, p_values in alone.items()}
+        found = []
+        for n, (pair, change, harm) in enumerate(zip(pairs, changes, harms, strict=True)):
+            verdict = harm.verdict(self.margin)
+            p, holm_p = (
+                (alone[verdict][n], adjusted[verdict][n]) if verdict in alone else (None, None)
+            )
+            found.append(Comparison(*pair, change, harm, verdict, p, holm_p))
+        return found
+
+    def _check_same_settings(self, cell: Cell, plain: Cell) -> None:
+        """Pooling compares the recipes of one variant. These two are of different ones."""
+        fields = variants.levels(cell.variant)
+        settings = [
+            {s for s in run.reduced.split(", ") if "=" in s and s.partition("=")[0] not in fields}
+            for place in (cell, plain)
+            for run in self.scored(place)[:1]
+            if run.reduced
         ]
-
-
-def group_of(cell: Cell) -> Group:
-    return Group(cell.dataset, cell.variant)
-
-
-def unaugmented(cell: Cell) -> Cell:
-    """The cell that this one is compared with."""
-    return cell._replace(augmentation=NO_AUGMENTATION)
-
-
-def is_ensemble(method: str) -> bool:
-    """A method that is not known counts as one."""
-    return method not in METHODS or METHODS[method].spec.ensemble
+        if cell.variant != plain.variant and len(settings) == 2 and settings[0] != settings[1]:
+            raise UsageError(
+                f"{cell} and {plain} cannot be paired, since they differ in "
+                f"{', '.join(sorted(settings[0] ^ settings[1]))}. Report them apart."
+            )
 
 
 def cell_title(cell: Cell) -> str:
-    """As in "Cut-MixMo + CutMix"."""
-    method = METHODS.title(cell.method)
-    return (
-        method if cell == unaugmented(cell) else f"{method} + {treatments.title(cell.augmentation)}"
-    )
+    """As in "Cut-MixMo + CutMix, model.members=4"."""
+    text = METHODS.title(cell.method)
+    if cell.augmentation != NO_AUGMENTATION:
+        text += f" + {treatments.title(cell.augmentation)}"
+    return f"{text}, {cell.variant}" if cell.variant else text
+
+
+def _factors(cells: Sequence[Cell]) -> dict[str, list[str]]:
+    """Each field that the variants name, with its levels in order."""
+    found = collections.defaultdict(set)
+    for cell in cells:
+        for field, level in variants.levels(cell.variant).items():
+            found[field].add(level)
+    return {field: sorted(found[field], key=variants.order) for field in sorted(found)}
+
+
+def _place(known: Sequence[str], name: str) -> tuple[Any, ...]:
+    return known.index(name) if name in known else len(known), variants.order(name)
 
 
 def _order(cell: Cell) -> tuple[Any, ...]:
-    def place(known: Sequence[str], name: str) -> tuple[int, str]:
-        return known.index(name) if name in known else len(known), name
-
     return (
-        place(PAPER_SETS, cell.dataset),
-        cell.variant,
-        place(list(METHODS), cell.method),
-        place(list(AUGMENTATIONS), cell.augmentation),
+        _place(PAPER_SETS, cell.dataset),
+        _place(list(METHODS), cell.method),
+        _place(list(AUGMENTATIONS), cell.augmentation),
+        variants.order(cell.variant),
+        cell,
     )

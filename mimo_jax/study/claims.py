@@ -10,6 +10,7 @@ from mimo_jax.study.analysis import Study
 from mimo_jax.study.published import PAPER_SETS
 from mimo_jax.study.results import METRICS, Cell
 from mimo_jax.study.statistics import Estimate
+from mimo_jax.study.variants import levels, name
 
 Pair = tuple[str, str]  # A method and an augmentation.
 
@@ -111,10 +112,21 @@ class Finding(NamedTuple):
     partial: bool
 
 
+def tests_the_title(study: Study) -> bool:
+    """Whether it compares the ECE of a subnetwork ensemble with and without MixUp or CutMix."""
+    cells = (c.cell for c in study.comparisons if c.reference in study.runs)
+    return study.metric.name == "ece" and any(cell[1:3] in _AUGMENTED_ENSEMBLES for cell in cells)
+
+
 def check(study: Study) -> list[Finding]:
     """A claim holds if all its comparisons do, and fails if one goes against it after Holm."""
-    variants = sorted({cell.variant for cell in study.runs})
-    partial = {group.dataset for group in study.groups if study.is_partial(group)}
+    # A variant that lacks a level, since it does not apply, is part of those that have it.
+    settings = [levels(variant).items() for variant in {cell.variant for cell in study.runs}]
+    variants = sorted(
+        {c.variant for c in study.runs}
+        - {name(dict(s)) for s in settings if any(s < other for other in settings)}
+    )
+    partial = set(filter(study.is_partial, study.datasets))
     findings = []
     for claim, contests in CLAIMS.items():
         pairs = itertools.product(contests, variants)
@@ -135,7 +147,7 @@ def _lead(study: Study, contest: Contest, variant: str) -> Estimate:
     sign = 1 if contest.metric == "accuracy" else -1
 
     def merit(pair: Pair) -> dict[str, float]:
-        cells = [Cell(dataset, *pair, variant) for dataset in contest.datasets]
+        cells = [study.find(Cell(dataset, *pair, variant)) for dataset in contest.datasets]
         sets = [study.by_seed(cell, contest.metric) for cell in cells]
         seeds = [seed for seed in sets[0] if all(seed in scores for scores in sets)]
         return {seed: sign * sum(scores[seed] for scores in sets) / len(sets) for seed in seeds}

@@ -36,10 +36,17 @@ def describe(progress: Progress) -> str:
 
 def _downloads(progress: Progress) -> str:
     archives = []
-    for source in dict.fromkeys(run.spec.source for run in progress.runs):
+    sources = dict.fromkeys(run.spec.source for run in progress.runs)
+    further = (one for run in progress.runs for one in run.spec.further_sets if not one.is_folder)
+    for source in sources | dict.fromkeys(one.source(32) for one in set(further)):
         if source.benchmark and source.needs_download():
             archives.append(source.benchmark.archive)
-        if progress.corrupted and (found := source.corruptions()) and found.needs_download():
+        if (
+            source in sources
+            and progress.corrupted
+            and (found := source.corruptions())
+            and found.needs_download()
+        ):
             archives.append(found.archive)
     return ", ".join(f"{archive.url} ({archive.size / 1e6:,.0f} MB)" for archive in archives)
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from mimo_jax.config.datasets import Source
 from mimo_jax.data.facts import DataFacts
-from mimo_jax.errors import UsageError
+from mimo_jax.errors import UsageError, unknown
 from mimo_jax.evaluation import robustness
 from mimo_jax.store import status
 from mimo_jax.store.folder import RunFolder, StudyFolder
 from mimo_jax.store.status import Status
+from mimo_jax.study.columns import UNFAMILIAR, Metric
 from mimo_jax.study.plan import Run
 from mimo_jax.study.runner import FAILURE_FILE, Job
 from mimo_jax.training import feasibility
@@ -33,6 +34,16 @@ def check(
             )
     for run in chosen:
         status.refuse_another_run(run.folder, run.spec.request)
+
+
+def check_verdict(planned: Sequence[Run], metric: str, baseline: str | None) -> None:
+    """Refuses now what the report would refuse after all the runs."""
+    if baseline and baseline not in (methods := {run.cell["method"] for run in planned}):
+        raise unknown("--baseline", baseline, methods)
+    name, specs = Metric.named(metric).name, [run.spec for run in planned]
+    keys = {one.key for spec in specs for one in spec.further_sets if one.role == "unfamiliar"}
+    if (found := UNFAMILIAR.fullmatch(name)) and found[1] not in keys:
+        raise UsageError(f"--metric={name} needs {found[1]} in --config.data.unfamiliar.")
 
 
 class Progress:

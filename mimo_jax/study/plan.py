@@ -1,19 +1,21 @@
 """From a study's spec to its runs."""
 
+import contextlib
 import fnmatch
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mimo_jax.config.augmentations import NO_AUGMENTATION
 from mimo_jax.config.fields import items
+from mimo_jax.config.schema import Values, recipe
 from mimo_jax.config.spec import RunSpec
 from mimo_jax.config.studies import StudySpec
 from mimo_jax.errors import UsageError
 from mimo_jax.store.folder import RunFolder
-from mimo_jax.study import treatments
+from mimo_jax.study import treatments, variants
 
 MAX_RUNS = 10_000
 _CELL_FIELDS = ("data.name", "method", "augmentation", treatments.SMOOTHING)
@@ -28,40 +30,100 @@ class Run(NamedTuple):
     folder: RunFolder
 
 
+class _Cell(NamedTuple):
+    name: str
+    spec: RunSpec
+    place: dict[str, Any]
+
+
 def runs(study: StudySpec, workdir: Path) -> list[Run]:
     """Seeds are the outermost loop, so that an early report covers every cell."""
     combinations = itertools.product(study.seeds, *study.factors.values())
-    if len(listed := list(itertools.islice(combinations, MAX_RUNS + 1))) > MAX_RUNS:
+    if len(list(itertools.islice(combinations, MAX_RUNS + 1))) > MAX_RUNS:
         raise UsageError(f"A study may have at most {MAX_RUNS:,} runs. Drop some levels or seeds.")
-    planned = []
-    for seed, *levels in listed:
-        chosen = dict(zip(study.factors, levels, strict=True))
-        spec = RunSpec.read(study.shared | chosen | {"seed": seed})
-        variant = [f"{k}={v}" for k, v in sorted(chosen.items()) if k not in _CELL_FIELDS]
-        smoothing = spec.train.label_smoothing if treatments.SMOOTHING in chosen else 0
-        treatment = treatments.name(spec.values["augmentation"], smoothing)
-        cell = {
-            "dataset": spec.data.name,
-            "method": spec.values["method"],
-            "augmentation": treatment,
-        }
-        words = [*cell.values(), *variant]
-        if treatment == NO_AUGMENTATION:
-            del words[2]
-        name = re.sub(r"[^\w.=-]+", "-", "_".join(words)) + f"/seed{seed}"
-        cell |= {"seed": spec.seed, "variant": " ".join(variant)}
-        planned.append(Run(name, spec, cell, RunFolder(workdir / name)))
-    if len({run.name for run in planned}) < len(planned):
-        raise UsageError("Two runs would share a folder: some levels differ only in punctuation.")
-    return planned
+    begun = [RunFolder(path.parent) for path in sorted(workdir.glob("*/seed*/config.json"))]
+    distinct: dict[str, _Cell] = {}
+    for levels in itertools.product(*study.factors.values()):
+        cell = _cell(study.shared, dict(zip(study.factors, levels, strict=True)), begun)
+        if distinct.setdefault(cell.name, cell).place != cell.place:
+            raise UsageError(
+                "Two runs would share a folder: some levels differ only in punctuation."
+            )
+    cells = list(_in_earlier_folders(distinct, begun))
+    return [
+        Run(
+            name := f"{cell.name}/seed{seed}",
+            cell.spec.changed({"seed": seed}),
+            cell.place | {"seed": seed},
+            RunFolder(workdir / name),
+        )
+        for seed, cell in itertools.product(study.seeds, cells)
+    ]
 
 
 def select(runs: Sequence[Run], only: str | None) -> list[Run]:
-    """A pattern is a glob for whole words of a run's name, so `cifar10` leaves out `cifar100`."""
+    """A pattern is a glob for whole words of a run's name, so `cifar10` leaves out `cifar100`.
+
+    Its parts before and after a slash must both match.
+    """
+
+    def matches(run: Run, pattern: str) -> bool:
+        parts = pattern.strip("/").split("/")
+        return all(fnmatch.fnmatchcase(f"/{run.name}/", f"*[_/]{part}[_/]*") for part in parts)
+
     if only is None:
         return list(runs)
-    globs = [f"*[_/]{pattern.strip('/')}[_/]*" for pattern in items(only)]
-    chosen = [run for run in runs if any(fnmatch.fnmatchcase(f"/{run.name}/", g) for g in globs)]
+    chosen = [run for run in runs if any(matches(run, pattern) for pattern in items(only))]
     if not chosen:
         raise UsageError(f"--only={only} matches no run. Their names are like {runs[-1].name}.")
     return chosen
+
+
+def _cell(shared: Values, chosen: Values, begun: Sequence[RunFolder]) -> _Cell:
+    """Factors that do not apply are left out, so that all their levels give one cell."""
+    values = shared | chosen
+    if not variants.is_ensemble(values["method"]):
+        values[variants.MEMBERS] = None
+    spec = RunSpec.read(values, begun)
+    if idle := [field for field in chosen if not variants.applies(field, spec.values)]:
+        chosen = {field: level for field, level in chosen.items() if field not in idle}
+        spec = RunSpec.read(values | dict.fromkeys(idle), begun)
+    variant = variants.name({k: v for k, v in chosen.items() if k not in _CELL_FIELDS})
+    smoothing = spec.train.label_smoothing if treatments.SMOOTHING in chosen else 0
+    place = {
+        "dataset": spec.data.name,
+        "method": spec.values["method"],
+        "augmentation": treatments.name(spec.values["augmentation"], smoothing),
+    }
+    words = [*place.values(), *(f"{k}={v}" for k, v in variants.levels(variant).items())]
+    if place["augmentation"] == NO_AUGMENTATION:
+        del words[2]
+    return _Cell(re.sub(r"[^\w.=-]+", "-", "_".join(words)), spec, place | {"variant": variant})
+
+
+def _in_earlier_folders(cells: Mapping[str, _Cell], begun: Sequence[RunFolder]) -> Iterator[_Cell]:
+    """A cell that was begun under another name, as before a factor was added, stays there."""
+    earlier: dict[str, tuple[str, RunSpec]] = {}
+    by_cell = {folder.path.parent.name: folder for folder in begun}
+    for name, folder in by_cell.items():
+        with contextlib.suppress(UsageError):  # It is damaged, or its plug-in is not loaded.
+            spec = RunSpec.stored(folder)
+            if name not in cells:
+                earlier.setdefault(_computation(spec), (name, spec))
+    for cell in cells.values():
+        if cell.name in by_cell or (found := earlier.pop(_computation(cell.spec), None)) is None:
+            yield cell
+        else:
+            name, stored = found
+            idle = {
+                k: v for k, v in stored.values.items() if not variants.applies(k, stored.values)
+            }
+            yield cell._replace(name=name, spec=cell.spec.changed(idle))
+
+
+def _computation(spec: RunSpec) -> str:
+    """The same for two specs that differ only in their seeds, or in what has no effect."""
+    fields = recipe(spec.values).items()
+    return repr(
+        sorted((k, v) for k, v in fields if k != "seed" and variants.applies(k, spec.values))
+    )

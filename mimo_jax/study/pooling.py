@@ -16,6 +16,7 @@ from mimo_jax.evaluation import sets
 from mimo_jax.store.folder import RunFolder, StudyFolder
 from mimo_jax.store.status import ACCEPT_HINT
 from mimo_jax.study import results_csv, treatments
+from mimo_jax.study.columns import UNFAMILIAR
 from mimo_jax.study.results import EXTRA_SCORES, FULL_RECIPE, METRICS, Cell, Result, stored_name
 
 _PLACE_FIELDS = ("data.name", "method", "augmentation", "seed")
@@ -92,15 +93,13 @@ def _from_folder(path: Path) -> Iterator[Result]:
             yield Result(place, seed, {}, "not run")
         else:
             labels = _labels(folder, place, record, metrics)
-            for images in (images for images in sets.EVAL_SETS if images.key in metrics):
-                found = place._replace(dataset=place.dataset + images.name_suffix)
-                result = _scored(
-                    found,
-                    seed,
-                    metrics[images.key],
-                    images.further_scores(metrics) | metrics["cost"],
-                )
-                yield result._replace(**labels, partial=images.shortfall(metrics))
+            for images in sets.EVAL_SETS:
+                extra = images.further_scores(metrics) | metrics["cost"]
+                for suffix, summary in images.summaries(metrics).items():
+                    result = _scored(
+                        place._replace(dataset=place.dataset + suffix), seed, summary, extra
+                    )
+                    yield result._replace(**labels, partial=sets.shortfall(summary))
 
 
 def _scored(place: Cell, seed: str, summary: Mapping[str, Any], extra: dict[str, Any]) -> Result:
@@ -109,7 +108,8 @@ def _scored(place: Cell, seed: str, summary: Mapping[str, Any], extra: dict[str,
     found = {**summary, **extra, **summary.get("diversity", {})}
     found["mean_logits_ece"] = summary["mean_logits"]["ece"]
     found["member_gap"] = float(np.mean([member["gap"] for member in summary["members"]]))
-    names = [name for name in (*METRICS, *EXTRA_SCORES) if found.get(stored_name(name)) is not None]
+    names = [*METRICS, *EXTRA_SCORES, *filter(UNFAMILIAR.fullmatch, extra)]
+    names = [name for name in names if found.get(stored_name(name)) is not None]
     return Result(place, seed, {name: found[stored_name(name)] for name in names}, summary=summary)
 
 
@@ -134,7 +134,9 @@ def _labels(
         reduced.append("data of another size")
     if progress := metrics["step"] if metrics["step"] < metrics["total_steps"] else None:
         reduced.append(f"stopped at step {progress}")
-    facts = (sorted(changed.items()), data["train_digest"], data["test_digest"])
+    facts: tuple[Any, ...] = (sorted(changed.items()), data["train_digest"], data["test_digest"])
+    if "pretrained" in record:
+        facts += (record["pretrained"]["revision"],)
     digest = f"r{_digest((facts, progress))}" + (f"-{_digest(treatment)}" if treatment else "")
     plugins = "|".join(f"{name}@{source}" for name, source in record.get("plugins", {}).items())
     return {"reduced": ", ".join(reduced) or FULL_RECIPE, "recipe": digest, "plugins": plugins}

@@ -19,6 +19,14 @@ EXTRA_SCORES = (
     "disagreement",
     "train_flop",
     "predict_flop",
+    "equal_mass_ece",
+    "mce",
+    "classwise_ece",
+    "smooth_ece",
+    "aurc",
+    "val_accuracy",
+    "val_nll",
+    "val_ece",
 )
 FULL_RECIPE = "no"  # What `reduced` says of a run of the full recipe; empty means unknown.
 

@@ -11,32 +11,39 @@ from mimo_jax.config.augmentations import NO_AUGMENTATION
 from mimo_jax.config.registry import AUGMENTATIONS, METHODS
 from mimo_jax.evaluation import sets
 from mimo_jax.io import files, outputs, tables
+from mimo_jax.study.columns import UNFAMILIAR
 from mimo_jax.study.results import EXTRA_SCORES, METRICS, Cell, Result, stored_name
 
 _KEYS = ("dataset", "method", "augmentation", "seed")
 _SUMMARY = re.compile(r"(mean|avg|average|median|std|stdev|sd|sem?|var|min|max|total|all)\b", re.I)
 _LABELS = ("variant", "status", "reduced", "partial", "recipe", "plugins")
-_HEADER = [*_KEYS, *METRICS, *map(stored_name, EXTRA_SCORES), *_LABELS]
+# Later columns follow those of the first release, which so keep their places.
+_FIRST_SCORES, _LATER_SCORES = EXTRA_SCORES[:12], EXTRA_SCORES[12:]
+_HEADER = [*_KEYS, *METRICS, *map(stored_name, _FIRST_SCORES), *_LABELS, *_LATER_SCORES]
 
 
 def is_ours(path: Path) -> bool:
     """Whether the file has the columns that `write` gives it, in any release, and no others."""
     header = outputs.header(path)
-    return header[:7] == _HEADER[:7] and "recipe" in header and set(header) <= set(_HEADER)
+    known = all(name in _HEADER or UNFAMILIAR.fullmatch(name) for name in header)
+    return header[:7] == _HEADER[:7] and "recipe" in header and known
 
 
 def write(path: Path, results: Sequence[Result]) -> None:
     """A row for each run that has begun."""
-    rows: list[list[Any]] = [_HEADER]
+    names = (name for result in results for name in result.scores)
+    unfamiliar = sorted(filter(UNFAMILIAR.fullmatch, set(names)))
+    rows: list[list[Any]] = [[*_HEADER, *unfamiliar]]
     for result in (result for result in results if result.status != "not run"):
         rows.append(
             [
                 *result.cell[:3],
                 result.seed,
                 *(result.scores.get(name, math.nan) for name in METRICS),
-                *(result.scores.get(name, "") for name in EXTRA_SCORES),
+                *(result.scores.get(name, "") for name in _FIRST_SCORES),
                 result.cell.variant,
                 *(getattr(result, name) for name in _LABELS[1:]),
+                *(result.scores.get(name, "") for name in (*_LATER_SCORES, *unfamiliar)),
             ]
         )
     files.write_text(path, tables.to_csv(rows))
@@ -47,6 +54,9 @@ def read(path: Path) -> Iterator[Result]:
     table = tables.read(path, (*_KEYS, *METRICS))
     present = [name for name in (*METRICS, *EXTRA_SCORES) if stored_name(name) in table.columns]
     numbers = {name: table.numbers(stored_name(name), blanks=True) for name in present}
+    for index, heading in enumerate(table.headings):
+        if name := next(filter(UNFAMILIAR.fullmatch, (heading, heading.lower())), None):
+            numbers[name] = table.numbers(index, blanks=True)
     texts = {name: table.texts(name) for name in (*_KEYS, *_LABELS) if name in table.columns}
     texts["seed"] = table.identifiers("seed")
     are_numbered = any(seed.isdecimal() for seed in texts["seed"])

@@ -37,6 +37,7 @@ def train_and_score(
         return _stored(folder) if hosts.is_lead() else None
     status.refuse_another_run(folder, spec.request)
     dataset, data = _load(spec, folder)
+    further = scoring.load_sets(spec, data, spec.further_sets) if hosts.is_lead() else {}
     console.say(f"Folder: {folder}")
     with (
         machine.explaining_memory(),
@@ -48,7 +49,7 @@ def train_and_score(
         if status.status(folder, spec.request, data) is status.Status.DONE:
             return _stored(folder)
         try:
-            return scoring.score(Trained(folder), dataset)
+            return scoring.score(Trained(folder), dataset, further)
         except Diverged as error:  # Finite weights can overflow in prediction.
             folder.update_record(diverged_at=error.step)
             raise
@@ -66,6 +67,8 @@ def _load(spec: RunSpec, folder: RunFolder) -> tuple[Dataset, DataFacts]:
     if expected := spec.expected_data() if spec.source.needs_download() else None:
         feasibility.check(spec, expected)
         messages.announce_plan(spec, expected)
+    if spec.pretrained and not folder.has_checkpoint():
+        console.say(f"Pretrained weights: {spec.pretrained.weights_file}")
     dataset, data = spec.load_data(bool(hosts.from_lead(folder.is_of_first_release())))
     spec.source.describe(dataset)
     if not expected:
@@ -110,7 +113,10 @@ def _carry_out(job: Job) -> None:
         )
     for path in job.code:
         execute(path, "get_config")
-    spec, folder = RunSpec.read(job.values), RunFolder(job.folder)
+    folder = RunFolder(job.folder)
+    spec = RunSpec.read(
+        job.values, [folder, *map(RunFolder, job.folder.parents[1].glob("*/seed*"))]
+    )
     metrics = train_and_score(spec, folder)
     assert metrics is not None, "A study's runs each have one host."
     with folder.claimed():

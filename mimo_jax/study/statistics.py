@@ -1,5 +1,6 @@
 """Paired differences over seeds, and what they allow one to say."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class Estimate(NamedTuple):
         return Estimate([-value for value in self.values]).p_above(-bound)
 
     def verdict(self, margin: float) -> str:
-        """For a rise in ECE. Not finding harm is not `no_harm`: that takes a bound."""
+        """For a change for the worse. Not finding harm is not `no_harm`: that takes a bound."""
         low, high = self.low, self.high
         if high < 0:
             return "helps"
@@ -66,7 +67,12 @@ class Estimate(NamedTuple):
 
     @property
     def _reach(self) -> float:
-        return float(stats.t.isf(LEVEL, max(1, len(self.values) - 1))) * self._error
+        return _t_bound(max(1, len(self.values) - 1)) * self._error
+
+
+@functools.cache
+def _t_bound(degrees: int) -> float:
+    return float(stats.t.isf(LEVEL, degrees))
 
 
 def difference(first: BySeed, second: BySeed) -> dict[str, float]:

@@ -17,6 +17,15 @@ def name(augmentation: str, smoothing: float) -> str:
     return f"{augmentation}+{_MARK}{smoothing}".removeprefix(f"{NO_AUGMENTATION}+")
 
 
+def parts(treatment: str) -> tuple[str, float]:
+    """The reverse of `name`."""
+    augmentation, _, smoothing = treatment.partition(_MARK)
+    try:
+        return augmentation.removesuffix("+") or NO_AUGMENTATION, float(smoothing or 0)
+    except ValueError:  # Someone's own name for a treatment.
+        return treatment, 0.0
+
+
 def has_smoothing(treatment: str) -> bool:
     return _MARK in treatment
 

@@ -9,8 +9,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from mimo_jax.config.schema import CheckpointSection
+from mimo_jax.config.spec import RunSpec
 from mimo_jax.core.sharding import jit_once
 from mimo_jax.core.step import Learner, State
+from mimo_jax.data.facts import DataFacts
 from mimo_jax.errors import Diverged
 from mimo_jax.io import console
 from mimo_jax.store import checkpoints
@@ -19,15 +21,15 @@ from mimo_jax.training import hosts
 
 
 def starting_state(
-    learner: Learner, key: PRNGKeyArray, image_shape: tuple[int, ...], folder: RunFolder
+    spec: RunSpec, data: DataFacts, learner: Learner, key: PRNGKeyArray, folder: RunFolder
 ) -> State:
     """The newest checkpoint's, or a fresh one. On a host other than the lead, zeros."""
-    init = functools.partial(learner.init, image_shape=image_shape)
+    init = functools.partial(learner.init, image_shape=spec.input_shape(data))
     shapes = jax.eval_shape(init, key)
     if not hosts.is_lead():
         return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     if not folder.steps():
-        return jit_once(init)(key)
+        return jit_once(init)(key, given=spec.starting_variables(data))
     step, items = checkpoints.restore(folder, _items(shapes, shapes.weights))
     checkpoints.discard_after(folder, step)
     console.say(f"Resuming from step {step:,}")

@@ -14,7 +14,7 @@ _BYTES_A_PARAMETER = 12  # Its float32 value, its gradient, and at least one mom
 def check(spec: RunSpec, data: DataFacts) -> None:
     """The memory that this counts is a lower bound, so it refuses nothing that could run."""
     check_shapes(spec, data)
-    counts = cost.count(spec.network(data), data.shape)
+    counts = cost.count(spec.network(data), spec.input_shape(data))
     rows = spec.train.batch_size / jax.device_count()
     needed = (
         _BYTES_A_PARAMETER * counts.parameters + rows * counts.activations * spec.dtype.itemsize

@@ -29,9 +29,12 @@ _PROFILED_INTERVALS = 3
 
 
 def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> None:
-    """Every host calls this. On return, the folder has a checkpoint at or past the last step."""
+    """Every host calls this. On return, the folder has a checkpoint at or past the last step.
+
+    `dataset` holds the spec's `inputs`.
+    """
     learner, key = spec.learner(data), root_key(spec.seed)
-    state = hosts.from_lead(starting_state(learner, key, data.shape, folder))
+    state = hosts.from_lead(starting_state(spec, data, learner, key, folder))
     first, last = int(state.step), spec.last_step(data)
     if first >= last:
         return
@@ -50,7 +53,7 @@ def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> 
             after_epoch=held and _adapter(spec, data, learner, held),
         )
         if hosts.is_lead():
-            if not (picture := folder.path / "inputs.png").exists():
+            if not (picture := folder.path / "inputs.png").exists() and not spec.model.frozen:
                 inputs_figure.save(picture, _first_batch(learner, state, key, train), data.classes)
             checkpointer = Checkpointer(
                 spec.checkpoint, learner, stack.enter_context(Checkpoints(folder))
@@ -76,7 +79,7 @@ def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> 
 
 
 def _first_batch(learner: Learner, state: State, key: Any, train: Split) -> Batch:
-    feed = Feed.first_epoch(key, *train)
+    feed = Feed.first_epoch(key, train.images, train.labels)
     batch = jax.device_get(jit_once(learner.batching)(feed, 0, state.augmentation))
     if batch.masks.min() < 0 or not np.allclose(batch.masks.sum(axis=0), 1, atol=1e-3):
         raise UsageError("The method's masks must be at least 0, and sum to 1 over the members.")

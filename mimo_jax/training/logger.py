@@ -17,8 +17,8 @@ from mimo_jax.training.loop import Interval
 
 def evaluation_interval(spec: RunSpec, data: DataFacts) -> int:
     """The steps between points on the test curves: a whole number of epochs."""
-    epochs = math.ceil(spec.train.epochs / max(1, spec.log.evaluations))
-    return epochs * spec.total_steps(data) // spec.train.epochs
+    epochs = math.ceil(spec.epochs(data) / max(1, spec.log.evaluations))
+    return epochs * spec.steps_per_epoch(data)
 
 
 class Logger:

@@ -44,7 +44,7 @@ def intervals(
     steps_per_epoch = learner.batching.steps_per_epoch(train.size)
     step, length, epoch = int(state.step), 1, 0
     state, empty = replicate((state, jax.device_get(TrainMetrics.empty())))
-    feed = replicate(Feed.first_epoch(key, *train))
+    feed = replicate(Feed.first_epoch(key, train.images, train.labels))
     if after_epoch:
         pause_every = [*pause_every, steps_per_epoch]
     while step < last_step:

@@ -17,11 +17,12 @@ def announce_plan(spec: RunSpec, data: DataFacts) -> None:
     """The network and the steps. A CPU that would take hours is offered a shorter run."""
     model, price = spec.model, spec.cost(data)
     total, last = spec.total_steps(data), spec.last_step(data)
+    name = f"{model.name}-{model.depth}-{model.width}"
+    if model.pretrained:
+        name = f"{model.pretrained}, " + (f"frozen, under {name}" if model.frozen else "fine-tuned")
+    console.say(f"Network: {name}, {price.parameters:,} parameters")
     console.say(
-        f"Network: {model.name}-{model.depth}-{model.width}, {price.parameters:,} parameters"
-    )
-    console.say(
-        f"Plan: {total:,} steps of {spec.train.batch_size} rows ({spec.train.epochs:,} × "
+        f"Plan: {total:,} steps of {spec.train.batch_size} rows ({spec.epochs(data):,} × "
         f"{data.train_images:,} images), {price.train_flop:.1e} FLOP"
         + (f"; stopping at step {last:,}" if last < total else "")
     )
@@ -35,6 +36,8 @@ def announce_plan(spec: RunSpec, data: DataFacts) -> None:
 
 
 def _quick_overrides(spec: RunSpec, data: DataFacts) -> str:
+    if spec.pretrained:
+        return "--config.model.frozen=true --config.data.train_limit=2000 --workdir=runs/quick"
     slower = max(1.0, data.shape[0] * data.shape[1] / (32 * spec.model.stem_stride) ** 2)
     rows = _QUICK_STEPS * 64 / slower
     images = min(data.train_images, int(round(rows / spec.train.batch_repetition, -2)))

@@ -32,7 +32,7 @@ def test_a_method_in_one_file_is_swept_resumed_reported_and_shipped(
     command = *STUDY, f"--plugin={plugin}", *cells, f"--workdir={tmp_path}", "--config.seeds=0"
     assert cli(*command, "--config.train.max_steps=5", "--only=stripes.count=2")[0] == 0
     status, out, err = cli(*command)
-    assert status == 0 and "Resuming from step 5" in err and "Stripes  None" in out
+    assert status == 0 and "Resuming from step 5" in err and "Stripes  8" in out
     rows = rows_of(tmp_path / "results.csv")
     assert [row["variant"] for row in rows] == ["stripes.count=2", "stripes.count=8"]
     assert rows[0]["nll"] != rows[1]["nll"]
@@ -59,7 +59,7 @@ def test_an_augmentations_and_an_optimisers_own_fields_are_factors(
     cells = "method=base", "train.optimizer=lion", "augmentation=none,noise", "seeds=0"
     flags = [f"--config.{c}" for c in (*cells, "factors.noise.scale=60", "factors.lion.b1=0.5")]
     status, out, _ = cli(*STUDY, *plugins, *flags, f"--workdir={tmp_path}")
-    assert status == 0 and "Digits (lion.b1=0.5 noise.scale=60.0)  Base + Noise" in out
+    assert status == 0 and "Digits  Base + Noise, lion.b1=0.5 noise.scale=60.0" in out
     run = RunSpec.read(json.loads(next(tmp_path.glob("*_noise_*/*/config.json")).read_text()))
     assert (run.augmentation.scale, run.optimizer.b1, run.optimizer.weight_decay) == (60, 0.5, 0.1)
 

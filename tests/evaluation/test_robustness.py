@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from mimo_jax.evaluation import robustness, sets
@@ -31,7 +33,7 @@ def test_a_study_scores_the_corrupted_sets_that_it_finds_and_later_the_rest(
     fields = "method=base", "augmentation=none", "seeds=0", "train.batch_size=10", "train.epochs=1"
     command = "study", "--config=cifar10_small", *SMALL_TRUNK, *(f"--config.{f}" for f in fields)
     command += "--config.model.depth=1", f"--config.data.dir={tmp_path}", f"--workdir={tmp_path}/s"
-    assert "Table 4. CIFAR-10-C (partial)" in cli(*command)[1]
+    assert "CIFAR-10-C (partial)\nMethod" in cli(*command)[1]
     write_corrupted(tmp_path, "snow")
     status, _, err = cli(*command)
     assert status == 0 and "Scored snow" in err and "Scored fog" not in err
@@ -42,3 +44,10 @@ def test_a_study_scores_the_corrupted_sets_that_it_finds_and_later_the_rest(
         "only fog, snow",
     )
     assert float(corrupted["ece"]) == metrics(tmp_path / "s/cifar10_base/seed0")["corrupted"]["ece"]
+    run = tmp_path / "s/cifar10_base/seed0"
+    assert not (run / "predictions/corrupted").exists()
+    assert (
+        cli("evaluate", SMALL_TRUNK[0], f"--workdir={run}", "--corrupted", "--keep_logits")[0] == 0
+    )
+    kept = json.loads(cli("score", run / "predictions/corrupted/snow_3.npz", "--json")[1])
+    assert kept["nll"] == metrics(run)["corrupted"]["sets"]["snow"][2]["nll"]

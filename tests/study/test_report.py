@@ -11,7 +11,7 @@ from mimo_jax.evaluation.sets import CORRUPTED
 from mimo_jax.io import plots
 from mimo_jax.study import claims, pooling
 from mimo_jax.study.analysis import Study
-from mimo_jax.study.report import figures, latex, sections
+from mimo_jax.study.report import figures, latex, sections, sentences
 from mimo_jax.study.results import Cell, Result
 
 HEADER = "dataset,method,augmentation,seed,accuracy,nll,ece\n"
@@ -58,7 +58,7 @@ def test_a_report_from_a_csv_keeps_names_as_text(cli, tmp_path):
     assert (tmp_path / "figures/figure4.pdf").read_bytes().startswith(b"%PDF")
     shown = re.findall(r'<img [^>]*src="data:image/png;base64,([^"]*)"', html)
     saved = [path.read_bytes() for path in (tmp_path / "figures").glob("*.png")]
-    assert sorted(map(base64.b64decode, shown)) == sorted(saved) and len(saved) == 2
+    assert sorted(map(base64.b64decode, shown)) == sorted(saved) and len(saved) == 3
     assert len(re.findall(r"(?:src|href)=", html)) == len(shown)  # No link leaves the page.
     assert out.endswith(f"Report: {tmp_path}/report.html\n")
     assert pooling.join([tmp_path / "joined.csv"]) == pooling.join([source])
@@ -97,7 +97,7 @@ def test_parts_join_but_conflicts_and_different_recipes_do_not(read):
 
 def test_unpaired_and_diverged_runs_are_left_out_and_named(read):
     study = Study(read(CLEAN.replace("0.96,0.15,0.026", "nan,nan,nan")), 0.005)
-    assert study.comparisons[0].ece.values == pytest.approx([0.002, 0.004])
+    assert study.comparisons[0].change.values == pytest.approx([0.002, 0.004])
     assert study.left_out() == [
         "cifar10 cut_mixmo cutmix, seed 2: no scores",
         "cifar10 cut_mixmo none, seed 2: no partner with cutmix",
@@ -131,8 +131,8 @@ def test_the_headline_needs_every_ensemble_cell_and_keeps_corrupted_images_apart
     study = factorial(
         lambda cell: 0.2 if cell in (harmed, Cell("cifar10", "base", "mixup")) else both_help(cell)
     )
-    assert "does not harm" in study.headline(CLEAN_IMAGES)
-    corrupted = study.headline(CORRUPTED)
+    assert "does not harm" in sentences.headline(study, CLEAN_IMAGES)
+    corrupted = sentences.headline(study, CORRUPTED)
     assert "does not harm" not in corrupted and "11 × helps, 1 × harms" in corrupted
     assert "MIMO + MixUp on CIFAR-10-C" in corrupted
     assert study.interaction(harmed, "ece").mean == pytest.approx((0.2 - 0.07) + 0.02, abs=1e-3)
@@ -153,7 +153,9 @@ def test_claims_hold_fail_or_wait():
 def test_published_figures_stand_only_beside_the_full_recipe(reduced, shown):
     study = factorial(both_help, ["cifar100"], reduced=reduced)
     assert ("85.77" in latex.table(sections.scores(study)[0])) == shown
-    assert any("reduced study" in line for line in sections.cautions(study)) == ("=" in reduced)
+    assert any("reduced study" in line for line in sentences.cautions(study, True)) == (
+        "=" in reduced
+    )
 
 
 def every_method():
@@ -185,7 +187,7 @@ def test_rows_that_sum_up_the_seeds_are_named_and_are_no_seeds(read):
         for name in ("mean", "std")
     ]
     study = Study(read(CLEAN + "".join(rows)), 0.005)
-    assert study.comparisons[0].ece.values == pytest.approx([0.002, 0.004, 0.006])
+    assert study.comparisons[0].change.values == pytest.approx([0.002, 0.004, 0.006])
     assert "cifar10 cut_mixmo none, seed mean, std: not a seed" in study.left_out()
 
 
@@ -198,4 +200,6 @@ def test_a_separator_of_thousands_is_never_a_decimal_comma(read):
 
 def test_a_dataset_whose_name_ends_like_a_corrupted_sets_is_clean(read):
     study = Study(read(CLEAN.replace("cifar10", "hepatitis_c")), 0.005)
-    assert study.headline(CORRUPTED) is None and "on hepatitis_c" in study.headline(CLEAN_IMAGES)
+    assert sentences.headline(study, CORRUPTED) is None and "on hepatitis_c" in sentences.headline(
+        study, CLEAN_IMAGES
+    )

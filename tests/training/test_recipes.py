@@ -46,7 +46,7 @@ def test_three_steps_of_adamw_with_cosine_smoothing_and_an_average_are_those_by_
         bias = bias - rate * (direction + 0.5 * bias)
         average = 0.99 * average + 0.01 * bias
 
-        state, _ = step(state, TrainMetrics.empty(), Feed.first_epoch(key, *dataset.train))
+        state, _ = step(state, TrainMetrics.empty(), Feed.first_epoch(key, *dataset.train[:2]))
         evaluated = learner.evaluated_weights(state)["params"]
         np.testing.assert_allclose(state.params["head_0"]["bias"], bias, atol=2e-5)
         np.testing.assert_allclose(

@@ -1,7 +1,7 @@
-"""The report's figures. Colour is always the augmentation."""
+"""The report's figures. Panels that are compared share their axes."""
 
+import functools
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,159 +14,160 @@ from mimo_jax.config.augmentations import NO_AUGMENTATION
 from mimo_jax.config.registry import METHODS
 from mimo_jax.io import plots
 from mimo_jax.study import treatments
-from mimo_jax.study.analysis import Group, Study, cell_title, unaugmented
+from mimo_jax.study.analysis import Comparison, Study, cell_title
+from mimo_jax.study.report import curves
+from mimo_jax.study.report.canvas import Canvas, TooLarge, grid, grid_of_rows, sheet
 from mimo_jax.study.results import Cell
-from mimo_jax.study.statistics import estimate
-
-_MARKERS = "osD^vP*X"
-_PANELS_ACROSS = 4
 
 
-def every(study: Study) -> Iterator[tuple[str, Figure]]:
-    """Those that the results allow: a CSV has no bins and no severities."""
-    canvas = _Canvas(study)
-    for make in (figure4, differences, reliability, severity, cost):
-        if figure := make(canvas):
-            yield make.__name__, figure
+def every(study: Study) -> Iterator[tuple[str, Figure | None]]:
+    """Those that the results allow: a CSV has no bins. None stands for one that is too large."""
+    canvas = Canvas(study)
+    makers: dict[str, Callable[[Canvas], Figure | None]] = {
+        "figure4": bars,
+        **{
+            f"curve{n}": functools.partial(curves.curve, field=field)
+            for n, field in enumerate(curves.numeric_factors(canvas), 1)
+        },
+        "differences": lambda canvas: differences(canvas, study.comparisons, "no augmentation"),
+        "methods": lambda canvas: differences(
+            canvas, study.by_method, METHODS.title(study.baseline)
+        ),
+        "reliability": reliability,
+        "severity": severity,
+        "cost": cost,
+    }
+    for name, make in makers.items():
+        try:
+            if figure := make(canvas):
+                yield name, figure
+        except TooLarge:
+            yield name, None
 
 
-class _Canvas:
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        self.cells = [cell for cell in study.runs if study.scored(cell)]
-        names = dict.fromkeys(cell.augmentation for cell in self.cells)
-        self.colours = dict(zip(names, itertools.cycle(plots.COLOURS)))
-
-    def groups(self, keep: Callable[[Cell], object] = bool) -> dict[Group, list[Cell]]:
-        found = {
-            group: [cell for cell in cells if cell in self.cells and keep(cell)]
-            for group, cells in self.study.groups.items()
-        }
-        return {group: cells for group, cells in found.items() if cells}
-
-    def summaries(self, cell: Cell) -> list[Any]:
-        return [run.summary for run in self.study.scored(cell) if run.summary]
-
-    def grid(
-        self,
-        count: int,
-        across: int,
-        size: tuple[float, float],
-        extra: Sequence[Line2D] = (),
-        skip: str | None = None,
-    ) -> tuple[Figure, list[Axes]]:
-        across = min(across, count)
-        down = math.ceil(count / across)
-        figure = Figure((max(6.0, size[0] * across), size[1] * down + 0.5), layout="constrained")
-        keys = [
-            Line2D([], [], color=colour, linewidth=5, label=treatments.title(name))
-            for name, colour in self.colours.items()
-            if name != skip
-        ]
-        _add_legend(figure, [*keys, *extra])
-        return figure, [figure.add_subplot(down, across, n + 1) for n in range(count)]
-
-
-def figure4(canvas: _Canvas) -> Figure:
-    """ECE by model family."""
-    study, groups = canvas.study, canvas.groups()
-    families = max(len(_methods(cells)) for cells in groups.values())
-    size = (max(3.6, 0.2 * families * (len(canvas.colours) + 2)), 2.9)
-    floor = Line2D([], [], color="black", linestyle=":", label="If calibrated")
-    has_floor = any(study.by_seed(cell, "chance_ece") for cell in canvas.cells)
-    figure, panels = canvas.grid(
-        len(groups), 3 if families <= 4 else 1, size, [floor] if has_floor else []
-    )
-    width = 0.8 / len(canvas.colours)
-    for axes, (group, cells) in zip(panels, groups.items(), strict=True):
-        methods = _methods(cells)
-        for cell in cells:
-            offset = list(canvas.colours).index(cell.augmentation) + 0.5
-            x = methods.index(cell.method) - 0.4 + width * offset
-            values = list(study.by_seed(cell, "ece").values())
-            axes.bar(x, np.mean(values), width * 0.92, color=canvas.colours[cell.augmentation])
-            axes.plot([x] * len(values), values, ".", color="black", markersize=2.5)
-            chance = study.mean(cell, "chance_ece")
-            axes.plot([x - width / 2, x + width / 2], [chance] * 2, ":", color="black", linewidth=1)
-        axes.set_xticks(range(len(methods)), map(METHODS.title, methods), fontsize=8)
-        axes.set(title=study.group_title(group), ylabel="ECE")
-    return figure
-
-
-def differences(canvas: _Canvas) -> Figure | None:
-    """Each treatment's change in ECE, with its interval and the margin."""
+def bars(canvas: Canvas) -> Figure | None:
+    """The metric of each cell: the paper's Figure 4."""
     study = canvas.study
-    groups = canvas.groups(lambda cell: cell != unaugmented(cell) and study.effect(cell, "ece"))
-    if not groups:
+    if not (datasets := canvas.datasets(study.measured)):
         return None
-    height = 0.9 + 0.22 * max(map(len, groups.values()))
-    figure, panels = canvas.grid(len(groups), 2, (5.0, height), skip=NO_AUGMENTATION)
-    for axes, (group, cells) in zip(panels, groups.items(), strict=True):
-        axes.axvspan(0, study.margin, color="0.88", linewidth=0)
-        axes.axvline(0, color="black", linewidth=0.8)
+    has_floor = study.metric.name == "ece" and any(
+        study.by_seed(c, "chance_ece") for c in canvas.cells
+    )
+    floor = Line2D([], [], color="black", marker="|", markersize=9, ls="", label="If calibrated")
+    keys = [Line2D([], [], color="black", marker=".", ls="", label="A seed"), *[floor] * has_floor]
+    figure, panels = grid_of_rows([len(cells) for cells in datasets.values()], keys)
+    for axes, (dataset, cells) in zip(panels, datasets.items(), strict=True):
         for row, cell in enumerate(cells):
-            rise, colour = estimate(study.effect(cell, "ece")), canvas.colours[cell.augmentation]
-            axes.plot([rise.low, rise.high], [row, row], color=colour, linewidth=1.6)
-            axes.plot(rise.mean, row, "o", color=colour, markersize=4.5)
-        axes.set_yticks(range(len(cells)), map(cell_title, cells))
-        axes.set(title=study.group_title(group), ylim=(len(cells) - 0.5, -0.5))
-        axes.set_xlabel("Change in ECE (grey: the margin)")
-        axes.locator_params(axis="x", nbins=5)
+            values = list(study.measured(cell).values())
+            axes.barh(row, np.mean(values), 0.8, color=canvas.colours[cell.method])
+            axes.plot(values, [row] * len(values), ".", color="black", markersize=3)
+            if has_floor:
+                axes.plot(study.mean(cell, "chance_ece"), row, "|", color="black", markersize=9)
+        _name_rows(axes, [cell_title(cell) for cell in cells])
+        axes.set(title=study.dataset_title(dataset), xlabel=study.metric.heading)
     return figure
 
 
-def reliability(canvas: _Canvas) -> Figure | None:
-    """Accuracy against confidence, with seeds pooled."""
+def differences(canvas: Canvas, comparisons: Sequence[Comparison], against: str) -> Figure | None:
+    """Each change in the metric, with its interval and the margin."""
+    study, datasets = canvas.study, dict[str, list[Comparison]]()
+    for comparison in (comparison for comparison in comparisons if comparison.change.values):
+        datasets.setdefault(comparison.cell.dataset, []).append(comparison)
+    if not datasets:
+        return None
+    margin = Line2D([], [], color="0.88", linewidth=8, label="The margin")
+    figure, panels = grid_of_rows([len(found) for found in datasets.values()], [margin])
+    for axes, (dataset, found) in zip(panels, datasets.items(), strict=True):
+        axes.axvspan(0, study.metric.sign * study.margin, color="0.88", linewidth=0)
+        axes.axvline(0, color="black", linewidth=0.8)
+        for row, (cell, _, change, *_) in enumerate(found):
+            colour = canvas.colours[cell.method]
+            axes.plot([change.low, change.high], [row, row], color=colour, linewidth=1.6)
+            axes.plot(
+                change.mean, row, canvas.markers[cell.augmentation], color=colour, markersize=4.5
+            )
+        _name_rows(
+            axes,
+            [
+                cell_title(
+                    c.cell._replace(variant=max(c.cell.variant, c.reference.variant, key=len))
+                )
+                for c in found
+            ],
+        )
+        axes.set(
+            title=study.dataset_title(dataset), xlabel=f"{study.metric.heading} against {against}"
+        )
+    return figure
 
-    def draw(axes: Axes, summaries: list[Any], colour: str) -> None:
-        bins = {k: np.sum([s["bins"][k] for s in summaries], axis=0) for k in summaries[0]["bins"]}
-        plots.reliability(axes, bins, color=colour)
-        axes.set(xlabel="Confidence", ylabel="Accuracy")
 
-    return _by_method(canvas, canvas.groups(canvas.summaries), [draw])
+def reliability(canvas: Canvas) -> Figure | None:
+    """Accuracy against confidence, over the count of images in each bin."""
+    if not (settings := _settings(canvas, canvas.summaries)):
+        return None
+    figure, down, across = sheet(len(settings), _across(settings), (2.9, 3.5), canvas.method_keys())
+    layout, first_counts = (
+        figure.add_gridspec(2 * down, across, height_ratios=(4, 1.2) * down),
+        None,
+    )
+    for index, (title, cells) in enumerate(settings):
+        row, column = divmod(index, across)
+        curve = figure.add_subplot(layout[2 * row, column], title=title, ylabel="Accuracy")
+        counts = figure.add_subplot(layout[2 * row + 1, column], sharex=curve, sharey=first_counts)
+        first_counts = first_counts or counts
+        curve.tick_params(labelbottom=False)
+        for cell in cells:
+            # Seeds share their test images, so the band is that of a mean seed and not of the sum.
+            seeds = [summary["bins"] for summary in canvas.summaries(cell)]
+            bins = {name: np.mean([seed[name] for seed in seeds], axis=0) for name in seeds[0]}
+            plots.reliability(curve, bins, color=canvas.colours[cell.method])
+            plots.bin_counts(counts, bins, color=canvas.colours[cell.method])
+    return figure
 
 
-def severity(canvas: _Canvas) -> Figure | None:
+def severity(canvas: Canvas) -> Figure | None:
     """Accuracy and ECE against the corruptions' severity."""
-
-    def drawing(score: str, label: str) -> Callable[..., None]:
-        def draw(axes: Axes, summaries: list[Any], colour: str) -> None:
-            values = [
-                [one[score] for one in sets] for s in summaries for sets in s["sets"].values()
+    settings = _settings(canvas, lambda cell: any("sets" in s for s in canvas.summaries(cell)))
+    if not settings:
+        return None
+    scores = {"accuracy": "Accuracy", "ece": "ECE"}
+    figure, panels = grid(2 * len(settings), _across(settings), (2.9, 2.6), canvas.method_keys())
+    for index, (score, (title, cells)) in enumerate(itertools.product(scores, settings)):
+        if index % len(settings):
+            panels[index].sharey(panels[index - index % len(settings)])
+        for cell in cells:
+            types = [
+                sets for summary in canvas.summaries(cell) for sets in summary["sets"].values()
             ]
-            axes.plot(range(1, 6), np.mean(values, axis=0), "o-", color=colour, markersize=3.5)
-            axes.set(xlabel="Severity", ylabel=label, xticks=range(1, 6))
+            means = np.mean([[one[score] for one in sets] for sets in types], axis=0)
+            panels[index].plot(
+                range(1, 6), means, "o-", color=canvas.colours[cell.method], markersize=3.5
+            )
+        panels[index].set(title=title, xlabel="Severity", ylabel=scores[score], xticks=range(1, 6))
+    return figure
 
-        return draw
 
-    groups = canvas.groups(lambda cell: any("sets" in s for s in canvas.summaries(cell)))
-    return _by_method(canvas, groups, [drawing("accuracy", "Accuracy"), drawing("ece", "ECE")])
-
-
-def cost(canvas: _Canvas) -> Figure | None:
+def cost(canvas: Canvas) -> Figure | None:
     """NLL and ECE against the FLOP of training and of prediction."""
     study = canvas.study
-    if not (groups := canvas.groups(lambda cell: study.by_seed(cell, "train_flop"))):
+    if not (datasets := canvas.datasets(lambda cell: study.by_seed(cell, "train_flop"))):
         return None
-    markers = dict(zip(_methods(canvas.cells), itertools.cycle(_MARKERS)))
-    keys = [
-        Line2D(
-            [], [], color="0.3", marker=marker, fillstyle="none", ls="", label=METHODS.title(method)
-        )
-        for method, marker in markers.items()
-    ]
-    figure, panels = canvas.grid(4 * len(groups), 4, (2.7, 3.4), keys)
+    keys = [*canvas.method_keys(), *canvas.augmentation_keys()]
+    figure, panels = grid(4 * len(datasets), 4, (2.7, 3.0), keys)
     costs = {"train_flop": "FLOP to train", "predict_flop": "FLOP to predict one image"}
-    combinations = itertools.product(groups.items(), ("nll", "ece"), costs)
-    for axes, ((group, cells), score, price) in zip(panels, combinations, strict=True):
+    combinations = itertools.product(datasets.items(), ("nll", "ece"), costs)
+    for index, ((dataset, cells), score, price) in enumerate(combinations):
+        axes = panels[index]
+        if index % 2:
+            axes.sharey(panels[index - 1])
         for cell in cells:
             style: dict[str, Any] = {
-                "marker": markers[cell.method],
-                "color": canvas.colours[cell.augmentation],
+                "marker": canvas.markers[cell.augmentation],
+                "color": canvas.colours[cell.method],
             }
             point = study.mean(cell, price), study.mean(cell, score)
             axes.plot(*point, markersize=5.5, fillstyle="none", **style)  # Many share one cost.
-        axes.set(xlabel=costs[price], ylabel=score.upper(), title=study.group_title(group))
+        axes.set(xlabel=costs[price], ylabel=score.upper(), title=study.dataset_title(dataset))
         prices = [study.mean(cell, price) for cell in cells]
         axes.set(xscale="log", xlim=(min(prices) / 5, max(prices) * 5))
         axes.xaxis.set_major_formatter("{x:.0e}")
@@ -174,39 +175,44 @@ def cost(canvas: _Canvas) -> Figure | None:
     return figure
 
 
-def _add_legend(figure: Figure, handles: Sequence[Line2D]) -> None:
-    """In as few rows as fit the figure's width."""
-    for rows in range(1, len(handles) + 1):
-        columns = math.ceil(len(handles) / rows)
-        legend = figure.legend(handles=handles, loc="outside upper center", ncols=columns)
-        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
-            return
-        legend.remove()
+def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(
+        range(len(names)),
+        [name if len(name) <= 50 else f"{name[:24]}…{name[-25:]}" for name in names],
+    )
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.locator_params(axis="x", nbins=5)
 
 
-def _methods(cells: Sequence[Cell]) -> list[str]:
-    return list(dict.fromkeys(cell.method for cell in cells))
+def _settings(canvas: Canvas, keep: Callable[[Cell], object]) -> list[tuple[str, list[Cell]]]:
+    """A title and the methods' cells, for each dataset, augmentation and variant."""
+    study, found = canvas.study, {}
+    for cell in filter(keep, canvas.cells):
+        if (setting := cell._replace(method="")) not in found:
+            beside = (study.find(cell._replace(method=method)) for method in study.methods)
+            found[setting] = [other for other in beside if keep(other)]
+    # A cell that stands beside others' levels needs no panel of its own.
+    borrowed = {
+        cell
+        for setting, cells in found.items()
+        for cell in cells
+        if cell.variant != setting.variant
+    }
+    is_treated = any(setting.augmentation != NO_AUGMENTATION for setting in found)
+    panels = []
+    for setting, cells in found.items():
+        if not borrowed.issuperset(cells):
+            augmentation = treatments.title(setting.augmentation) if is_treated else ""
+            lines = (
+                study.dataset_title(setting.dataset),
+                augmentation,
+                setting.variant.replace(" ", "\n"),
+            )
+            panels.append(("\n".join(filter(None, lines)), cells))
+    return panels
 
 
-def _by_method(
-    canvas: _Canvas, groups: dict[Group, list[Cell]], drawings: Sequence[Callable[..., None]]
-) -> Figure | None:
-    """A panel for each dataset, drawing and method. Those of one dataset share their scale."""
-    rows = [(group, cells, draw) for group, cells in groups.items() for draw in drawings]
-    if not rows:
-        return None
-    methods = _methods([cell for cells in groups.values() for cell in cells])
-    across = min(_PANELS_ACROSS, len(methods))
-    each = math.ceil(len(methods) / across) * across
-    figure, panels = canvas.grid(each * len(rows), across, (2.6, 2.6))
-    for index, (group, cells, draw) in enumerate(rows):
-        row = panels[index * each : (index + 1) * each]
-        for axes in row[1:]:
-            axes.sharey(row[0])
-        for cell in cells:
-            axes = row[methods.index(cell.method)]
-            draw(axes, canvas.summaries(cell), canvas.colours[cell.augmentation])
-            axes.set_title(f"{canvas.study.group_title(group)}\n{METHODS.title(cell.method)}")
-    for axes in (axes for axes in panels if not axes.lines):
-        axes.set_axis_off()
-    return figure
+def _across(settings: Sequence[tuple[str, list[Cell]]]) -> int:
+    """A dataset's panels fill a row, if they fit in one."""
+    datasets = {cells[0].dataset for _, cells in settings}
+    return len(settings) // len(datasets) if 1 < len(settings) / len(datasets) <= 5 else 4

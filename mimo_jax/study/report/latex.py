@@ -1,6 +1,6 @@
 """Tables for a paper. They need the booktabs package."""
 
-from mimo_jax.study.report.sections import Table
+from mimo_jax.study.report.sections import Best, Table
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -17,6 +17,7 @@ _ESCAPES = str.maketrans(
         "±": r"$\pm$",
         "\N{MINUS SIGN}": "$-$",
         "–": "--",
+        "×": r"$\times$",
         "\n": " ",
         "\r": " ",
     }
@@ -30,7 +31,8 @@ def escape(text: str) -> str:
 
 def table(content: Table) -> str:
     def line(cells: list[str]) -> str:
-        return " & ".join(map(escape, cells)) + r" \\"
+        texts = (rf"\textbf{{{escape(c)}}}" if isinstance(c, Best) else escape(c) for c in cells)
+        return " & ".join(texts) + r" \\"
 
     longest = [max(map(len, column)) for column in zip(content.header, *content.rows, strict=True)]
     columns = "".join(
@@ -41,11 +43,11 @@ def table(content: Table) -> str:
         else "l"
         for index, size in enumerate(longest)
     )
-    caption = content.caption.partition(". ")[2] if content.name[:5] == "table" else content.caption
     lines = [
         r"\begin{table}",
         r"\centering\small",
-        rf"\caption{{{escape(f'{caption}. {content.note}'.strip())}}}",
+        rf"\caption{{{escape(f'{content.caption}. {content.note}'.strip())}}}",
+        rf"\label{{tab:{content.name}}}",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         line(content.header),

@@ -1,27 +1,31 @@
-"""The report's sentences and tables, as plain text. Each output format escapes it its own way."""
+"""The report's tables, as plain text. Each output format escapes it its own way."""
 
 import math
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from mimo_jax.config.augmentations import NO_AUGMENTATION
 from mimo_jax.config.registry import METHODS
-from mimo_jax.evaluation.sets import EVAL_SETS
-from mimo_jax.study import claims, published, treatments
-from mimo_jax.study.analysis import (
-    Study,
-    cell_title,
-    group_of,
-    is_ensemble,
-)
+from mimo_jax.metrics.unfamiliar import SCORE_NAMES
+from mimo_jax.study import published, treatments, variants
+from mimo_jax.study.analysis import Comparison, Study, cell_title
+from mimo_jax.study.claims import Finding
+from mimo_jax.study.columns import UNFAMILIAR, Metric
+from mimo_jax.study.report import sentences
 from mimo_jax.study.results import FULL_RECIPE, Cell
 from mimo_jax.study.statistics import Estimate, difference, estimate
 
 _PAPER_TABLES = {name: number for number, name in enumerate(published.PAPER_SETS, 1)}
-_READINGS = {"mean_logits_ece": "pooling logits", "scaled_ece": "after temperature scaling"}
+_FURTHER = ("brier", "classwise_ece", "smooth_ece", "aurc", "val_accuracy", "val_nll", "val_ece")
 _NONE = "–"
+_MEANS = "Mean ± standard deviation over seeds. The best mean is bold."
 
-Column = Callable[[Cell], str]
+Column = Callable[[Any], str]
+
+
+class Best(str):
+    """The text of a column's best value."""
 
 
 class Table(NamedTuple):
@@ -33,99 +37,130 @@ class Table(NamedTuple):
     rows: list[list[str]]
     text_columns: int = 2
     note: str = ""
+    number: int | None = None  # That of the paper's table which this one repeats.
+
+    @property
+    def title(self) -> str:
+        return f"Table {self.number}. {self.caption}" if self.number else self.caption
 
 
-def answer(study: Study) -> list[str]:
-    """The headline for each kind of images."""
-    lines = [line for images in EVAL_SETS if (line := study.headline(images))]
-    return lines or ["No ensemble ran with an augmentation, so the question is not tested."]
-
-
-def cautions(study: Study) -> list[str]:
-    """How the study falls short of the paper's."""
-    runs = [run for cell in study.runs for run in study.scored(cell)]
-    lines = []
-    changes = [run.reduced.split(", ") for run in runs if run.reduced not in ("", FULL_RECIPE)]
-    if changes:
-        listed = ", ".join(dict.fromkeys(change for run in changes for change in run))
-        lines.append(f"This is a reduced study, not the paper's full recipe: {listed}.")
-    if any(not run.reduced for run in runs):
-        lines.append("Some results do not say which recipe they came from.")
-    if not any(run.cell.dataset in _PAPER_TABLES for run in runs):
-        lines.append("This is a reduced study: it uses none of the paper's datasets.")
-    if kinds := {run.partial for run in runs if run.partial}:
-        lines.append(f"Corrupted figures marked partial cover {'; '.join(sorted(kinds))}.")
-    planned = [run for cell_runs in study.runs.values() for run in cell_runs]
-    if waiting := sum(run.status == "not run" for run in planned):
-        lines.append(f"The study is unfinished: {waiting} planned runs have no result yet.")
-    return lines
-
-
-def readings(study: Study) -> list[str]:
-    """Whether the answer depends on how members are pooled, or survives a temperature."""
-    lines = []
-    for images in EVAL_SETS:
-        cells = study.ensemble_comparisons(images)
-        for score, reading in _READINGS.items():
-            others = [estimate(study.effect(c.cell, score)) for c in cells]
-            if any(other.values for other in others):
-                found = [other.verdict(study.margin) for other in others]
-                same = sum(c.verdict == v for c, v in zip(cells, found, strict=True))
-                safe = sum(verdict in ("helps", "no_harm") for verdict in found)
-                lines.append(
-                    f"{images.adjective} images, {reading}: {same} of {len(cells)} verdicts stay "
-                    f"the same; {safe} are bounded below the margin, and "
-                    f"{found.count('harms')} show harm."
-                )
-    return lines
-
-
-def scores(study: Study) -> list[Table]:
-    """The paper's Tables 1 to 5, and one more for each other dataset."""
+def scores(study: Study, is_papers: bool = True) -> list[Table]:
+    """One for each set of images. Those of the paper's datasets are its Tables 1 to 5."""
     made = []
-    for index, (group, cells) in enumerate(study.groups.items(), 1):
+    for index, (dataset, cells) in enumerate(study.datasets.items(), 1):
         columns: dict[str, Column] = {
-            "Method": lambda cell: METHODS.title(cell.method),
-            "Augmentation": lambda cell: treatments.title(cell.augmentation),
             "Seeds": lambda cell: str(len(study.scored(cell))),
-            "Accuracy (%)": _mean_and_deviation(study, "accuracy", ".2f", 100),
-            "NLL": _mean_and_deviation(study, "nll"),
-            "ECE": _mean_and_deviation(study, "ece"),
+            "Accuracy (%)": _ranked(study, cells, "accuracy", ".2f", 100),
+            "NLL": _ranked(study, cells, "nll"),
+            "ECE": _ranked(study, cells, "ece"),
+        }
+        if study.metric.name not in ("accuracy", "nll", "ece", "gap"):
+            columns[study.metric.heading] = _ranked(
+                study, cells, study.metric.name, study.metric.style
+            )
+        columns |= {
             "Gap": _mean(study, "gap", "+.4f"),
             "ECE if calibrated": _mean(study, "chance_ece"),
             "Published": lambda cell: _published(study, cell),
         }
-        number = _PAPER_TABLES.get(group.dataset)
-        name = f"table{number}" if number and not group.variant else f"scores{index}"
-        caption = (f"Table {number}. " if number else "") + study.group_title(group)
-        table = _table(name, caption, cells, columns)
-        note = "Mean ± standard deviation over seeds."
-        if "Published" in table.header:
-            note = f"{note} {published.MIXMO_SOURCE} {published.BASELINES_SOURCE}"
-        made.append(table._replace(note=note))
+        number = _PAPER_TABLES.get(dataset)
+        name = f"table{number}" if number else f"scores{index}"
+        table = _table(name, study.dataset_title(dataset), cells, _factors(study), columns)
+        sources = [published.MIXMO_SOURCE, published.BASELINES_SOURCE] * (
+            "Published" in table.header
+        )
+        made.append(
+            table._replace(note=" ".join([_MEANS, *sources]), number=number if is_papers else None)
+        )
     return made
 
 
-def verdicts(study: Study) -> Table:
-    """A row for each comparison."""
-    found = {comparison.cell: comparison for comparison in study.comparisons}
-    columns = _names(study) | {
-        "Verdict": lambda cell: found[cell].ece.wording(study.margin),
-        "Pairs": lambda cell: str(len(found[cell].ece.values)),
-        "ECE difference": lambda cell: _interval(found[cell].ece),
-        "Holm p": lambda cell: _number(found[cell].holm_p, ".2g"),
+def comparisons(study: Study) -> list[Table]:
+    """A row for each: with the plain cell, with the baseline, and with a factor's first level."""
+    title, heading, style = study.metric.title, study.metric.heading, f"+{study.metric.style}"
+    kinds = {
+        "verdicts": (study.comparisons, f"with the augmentation minus {title} without"),
+        "methods": (
+            study.by_method,
+            f"of each method minus that of {METHODS.title(study.baseline)}",
+        ),
+        "levels": (study.by_level, "at each level minus that at the first"),
     }
-    caption = "ECE with the augmentation minus ECE without, paired by seed, with its 90% interval"
-    return _table("verdicts", caption, list(found), columns)._replace(text_columns=3)
+    numbers: dict[str, Column] = {
+        "Pairs": lambda c: str(len(c.change.values)),
+        f"{heading} difference": lambda c: _interval(c.change, style),
+        "p": lambda c: _p_value(c.p),
+        "Holm p": lambda c: _p_value(c.holm_p),
+    }
+
+    def words(name: str) -> dict[str, Callable[[Comparison], str]]:
+        return {
+            "Data": lambda c: study.dataset_title(c.cell.dataset),
+            "Cell": lambda c: cell_title(c.cell),
+            "Against": lambda c: _NONE if name == "verdicts" else cell_title(c.reference),
+            "Verdict": lambda c: sentences.verdict(study, c),
+        }
+
+    return [
+        _table(
+            name,
+            f"{heading} {what}, paired by seed, with its 90% interval",
+            found,
+            words(name),
+            numbers,
+        )
+        for name, (found, what) in kinds.items()
+    ]
+
+
+def unfamiliar(study: Study) -> list[Table]:
+    """For each dataset and unfamiliar set: AUROC, what is let through, and the changes."""
+    made: list[Table] = []
+    for dataset, cells in study.datasets.items():
+        names = (name for cell in cells for run in study.scored(cell) for name in run.scores)
+        for key in dict.fromkeys(
+            found[1] for name in names if (found := UNFAMILIAR.fullmatch(name))
+        ):
+            subject = f"{study.dataset_title(dataset)} against {key}"
+            aurocs = {score: f"unfamiliar.{key}.{score}.auroc" for score in SCORE_NAMES}
+            treated = [cell for cell in cells if cell.augmentation != NO_AUGMENTATION]
+            parts = (
+                ("AUROC", cells, {k: _ranked(study, cells, v, ".3f") for k, v in aurocs.items()}),
+                (
+                    "% let through when 95% of familiar images are",
+                    cells,
+                    {
+                        k: _ranked(study, cells, v.removesuffix("auroc") + "fpr95", ".1f", 100)
+                        for k, v in aurocs.items()
+                    },
+                ),
+                (
+                    "change in AUROC with the augmentation",
+                    treated,
+                    {k: _effect(study, v, "+.3f") for k, v in aurocs.items()},
+                ),
+            )
+            for what, rows, columns in parts:
+                table = _table(
+                    f"unfamiliar{len(made) + 1}",
+                    f"{subject}: {what}",
+                    rows,
+                    _factors(study),
+                    columns,
+                )
+                if table.rows:
+                    made.append(
+                        table._replace(
+                            note=_MEANS if rows is cells else "Paired by seed, with 90% intervals."
+                        )
+                    )
+    return made
 
 
 def details(study: Study) -> list[Table]:
     """The tables that follow the verdicts. One that the results cannot fill has no rows."""
     augmented = [comparison.cell for comparison in study.comparisons]
-    ensembles = [cell for cell in study.runs if is_ensemble(cell.method)]
-
-    def effect(score: str, style: str = "+.4f", scale: int = 1) -> Column:
-        return lambda cell: _interval(estimate(study.effect(cell, score)), style, scale)
+    ensembles = [cell for cell in study.runs if variants.is_ensemble(cell.method)]
 
     def verdict(score: str) -> Column:
         def column(cell: Cell) -> str:
@@ -142,24 +177,36 @@ def details(study: Study) -> list[Table]:
         return _number(estimate(change).mean, "+.4f")
 
     def table(name: str, caption: str, cells: Sequence[Cell], columns: dict[str, Column]) -> Table:
-        known = [c for c in cells if any(column(c) != _NONE for column in columns.values())]
-        return _table(name, caption, known, _names(study) | columns)
+        words: dict[str, Column] = {
+            "Data": lambda c: study.dataset_title(c.dataset),
+            "Cell": cell_title,
+        }
+        return _table(name, caption, cells, words, columns)
 
     return [
+        table(
+            "further",
+            "Further scores",
+            list(study.runs),
+            {
+                Metric(name).heading: _ranked(study, list(study.runs), name, spread=False)
+                for name in _FURTHER
+            },
+        ),
         table(
             "effects",
             "What the augmentation does to the other scores",
             augmented,
             {
-                "Accuracy (points)": effect("accuracy", "+.2f", 100),
-                "NLL": effect("nll"),
-                "Gap": effect("gap"),
+                "Accuracy (points)": _effect(study, "accuracy", "+.2f", 100),
+                "NLL": _effect(study, "nll"),
+                "Gap": _effect(study, "gap"),
             },
         ),
         table(
             "interaction",
             "The augmentation's effect on the ensemble minus its effect on the base model",
-            [cell for cell in augmented if cell in ensembles],
+            [cell for cell in augmented if variants.is_ensemble(cell.method)],
             {
                 "ECE": interaction("ece"),
                 "NLL": interaction("nll"),
@@ -170,7 +217,7 @@ def details(study: Study) -> list[Table]:
             "readings",
             "The ECE difference under other readings",
             augmented,
-            {reading.capitalize(): verdict(score) for score, reading in _READINGS.items()},
+            {reading.capitalize(): verdict(score) for score, reading in sentences.READINGS.items()},
         ),
         table(
             "corruption_readings",
@@ -193,11 +240,11 @@ def details(study: Study) -> list[Table]:
                 "Disagreement": _mean(study, "disagreement", ".2%"),
             },
         ),
-        _claims(study),
     ]
 
 
-def _claims(study: Study) -> Table:
+def claims(findings: Sequence[Finding]) -> Table:
+    """Those that the study tests, under their own numbers."""
     rows = [
         [
             f"{number}. {finding.claim}",
@@ -206,22 +253,43 @@ def _claims(study: Study) -> Table:
             str(finding.contradicted),
             f"{finding.tested} of {finding.needed}",
         ]
-        for number, finding in enumerate(claims.check(study), 1)
+        for number, finding in enumerate(findings, 1)
+        if finding.tested
     ]
     header = ["Claim", "Status", "For", "Against", "Comparisons run"]
     return Table("claims", "The paper's claims", header, rows)
 
 
-def _table(name: str, caption: str, cells: Sequence[Cell], columns: dict[str, Column]) -> Table:
-    """Leaves out any column that is empty throughout."""
-    filled = {heading: [column(cell) for cell in cells] for heading, column in columns.items()}
-    filled = {heading: texts for heading, texts in filled.items() if set(texts) != {_NONE}}
-    rows = [list(row) for row in zip(*filled.values(), strict=True)]
-    return Table(name, caption, list(filled), rows)
+def _table(
+    name: str,
+    caption: str,
+    items: Sequence[Any],
+    words: Mapping[str, Column],
+    numbers: Mapping[str, Column],
+) -> Table:
+    """Leaves out any row without a number, and any column that is empty throughout."""
+    rows = [[column(item) for column in (*words.values(), *numbers.values())] for item in items]
+    rows = [row for row in rows if set(row[len(words) :]) != {_NONE}]
+    header = [*words, *numbers]
+    kept = [n for n in range(len(header)) if any(row[n] != _NONE for row in rows)]
+    text_columns = sum(n < len(words) for n in kept)
+    return Table(
+        name,
+        caption,
+        [header[n] for n in kept],
+        [[row[n] for n in kept] for row in rows],
+        text_columns,
+    )
 
 
-def _names(study: Study) -> dict[str, Column]:
-    return {"Data": lambda cell: study.group_title(group_of(cell)), "Cell": cell_title}
+def _factors(study: Study) -> dict[str, Column]:
+    def level(field: str) -> Column:
+        return lambda cell: variants.levels(cell.variant).get(field, _NONE)
+
+    columns: dict[str, Column] = {"Method": lambda cell: METHODS.title(cell.method)}
+    if any(cell.augmentation != NO_AUGMENTATION for cell in study.runs):
+        columns["Augmentation"] = lambda cell: treatments.title(cell.augmentation)
+    return columns | {field: level(field) for field in study.factors}
 
 
 def _published(study: Study, cell: Cell) -> str:
@@ -235,15 +303,41 @@ def _number(value: float | None, style: str) -> str:
     return _NONE if missing else re.sub("^-", "\N{MINUS SIGN}", format(value, style))
 
 
+def _p_value(p: float | None) -> str:
+    """Cut and not rounded, so that one below 0.05 never reads 0.050."""
+    return _NONE if p is None else "<0.001" if p < 0.001 else f"{math.floor(1000 * p) / 1000:.3f}"
+
+
 def _mean(study: Study, score: str, style: str = ".4f") -> Column:
     return lambda cell: _number(study.mean(cell, score), style)
 
 
-def _mean_and_deviation(study: Study, score: str, style: str = ".4f", scale: int = 1) -> Column:
+def _effect(study: Study, score: str, style: str = "+.4f", scale: int = 1) -> Column:
+    return lambda cell: _interval(estimate(study.effect(cell, score)), style, scale)
+
+
+def _ranked(
+    study: Study,
+    cells: Sequence[Cell],
+    score: str,
+    style: str = ".4f",
+    scale: int = 1,
+    spread: bool = True,
+) -> Column:
+    """Means, of which each dataset's best is marked, with any that reads the same."""
+    metric = Metric(score)
+    found = {cell: estimate(study.by_seed(cell, score)) for cell in cells}
+    best = {}
+    for dataset, among in study.datasets.items():
+        if len(means := [found[c].mean for c in among if c in found and found[c].values]) > 1:
+            value = min(means, key=lambda mean: abs(mean) if metric.by_size else metric.sign * mean)
+            best[dataset] = _number(scale * value, style)
+
     def column(cell: Cell) -> str:
-        found = estimate(study.by_seed(cell, score))
-        mean = _number(scale * found.mean, style)
-        return f"{mean} ± {scale * found.deviation:{style}}" if len(found.values) > 1 else mean
+        text = mean = _number(scale * found[cell].mean, style)
+        if spread and len(found[cell].values) > 1:
+            text += f" ± {scale * found[cell].deviation:{style}}"
+        return Best(text) if mean == best.get(cell.dataset) else text
 
     return column
 

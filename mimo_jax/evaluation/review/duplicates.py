@@ -1,0 +1,59 @@
+"""Images that are nearly the same, and lie in two splits or have two labels."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+from jaxtyping import Float, UInt8
+from PIL import Image
+
+from mimo_jax.data.splits import Split
+from mimo_jax.evaluation.review.findings import Photo, Row
+
+MAX_IMAGES = 100_000  # Every pair is compared.
+SAME_PIXELS = 0.995  # The correlation of two thumbnails, as for a copy that was saved again.
+SAME_FEATURES = 0.9  # Of two pretrained features, as for one object that was shot again.
+_SIDE = 16
+_ROWS_AT_ONCE = 512
+
+Vectors = Float[np.ndarray, "image feature"]
+
+
+def find(
+    splits: Mapping[str, Split], features: Callable[[np.ndarray], Vectors] | None
+) -> list[Row]:
+    """Each image's closest such partner by pixels, and by `features`. The most alike come first."""
+    photos = [Photo(name, row) for name, split in splits.items() for row in range(split.size)]
+    places = np.concatenate([s.labels * len(splits) + n for n, s in enumerate(splits.values())])
+    views = [(np.concatenate([_thumbnails(s.images) for s in splits.values()]), SAME_PIXELS)]
+    if features:
+        found = np.concatenate([features(split.images) for split in splits.values()])
+        views.append((found - found.mean(axis=0), SAME_FEATURES))
+    pairs: dict[tuple[int, int], float] = {}
+    for vectors, least in views:
+        for pair, similarity in _closest(vectors, places, least):
+            pairs[pair] = max(similarity, pairs.get(pair, 0))
+    return [
+        Row(photos[first], other=photos[second], similarity=similarity)
+        for (first, second), similarity in sorted(pairs.items(), key=lambda item: -item[1])
+    ]
+
+
+def _thumbnails(images: UInt8[np.ndarray, "image height width 3"]) -> Vectors:
+    """Less each colour's mean, so that a plain background does not make two images alike."""
+    small = np.array(
+        [Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BOX) for image in images],
+        np.float32,
+    )
+    return (small - small.mean(axis=(1, 2), keepdims=True)).reshape(len(images), -1)
+
+
+def _closest(
+    vectors: Vectors, places: np.ndarray, least: float
+) -> Iterator[tuple[tuple[int, int], float]]:
+    vectors = vectors / np.maximum(1e-9, np.linalg.norm(vectors, axis=1, keepdims=True))
+    for start in range(0, len(vectors), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        similarity = np.where(places[rows, None] == places, -1, vectors[rows] @ vectors.T)
+        for row in np.flatnonzero(similarity.max(axis=1) >= least):
+            first, second = sorted((start + int(row), int(similarity[row].argmax())))
+            yield (first, second), min(1.0, float(similarity[row].max()))

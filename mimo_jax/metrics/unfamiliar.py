@@ -1,0 +1,50 @@
+"""Telling unfamiliar images from familiar ones. A higher score always means stranger."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import entr
+from jaxtyping import Array, ArrayLike, Float, Real
+
+from mimo_jax.metrics import ensemble, inputs
+from mimo_jax.metrics.scores import Probs, Score
+
+SCORE_NAMES = ("max_prob", "entropy", "energy", "mutual_information", "distance")
+Scores = Real[ArrayLike, " _"]
+Strangeness = Mapping[str, Scores]
+
+
+def auroc(familiar: Scores, unfamiliar: Scores) -> Score:
+    """The chance that an unfamiliar image scores above a familiar one. A tie counts half."""
+    ordered, others = jnp.sort(inputs.scores(familiar)), inputs.scores(unfamiliar)
+    below, up_to = (jnp.searchsorted(ordered, others, side) for side in ("left", "right"))
+    return ((below + up_to) / (2 * len(ordered))).mean()
+
+
+def fpr95(familiar: Scores, unfamiliar: Scores) -> Score:
+    """The share of unfamiliar images that pass the least threshold for 95% of familiar ones."""
+    ordered = jnp.sort(inputs.scores(familiar))
+    threshold = ordered[(95 * len(ordered) - 1) // 100]
+    return (inputs.scores(unfamiliar) <= threshold).mean()
+
+
+@jax.jit
+def of_probs(probs: Probs) -> dict[str, Float[Array, " image"]]:
+    """1 − the largest probability (Hendrycks and Gimpel, 2017), and the entropy."""
+    probs = jnp.asarray(probs)
+    # The sum of the others tells images apart long after the largest has rounded to 1.
+    is_top = jnp.arange(probs.shape[1]) == probs.argmax(axis=1, keepdims=True)
+    return {"max_prob": jnp.where(is_top, 0, probs).sum(axis=1), "entropy": entr(probs).sum(axis=1)}
+
+
+@jax.jit
+def of_logits(member_logits: ensemble.MemberLogits) -> dict[str, Float[Array, " image"]]:
+    """Adds the members' mean energy (Liu et al., 2020) and, if several, mutual information."""
+    logits = jnp.asarray(member_logits)
+    found = of_probs(ensemble.mean_probs(logits))
+    found["energy"] = -jax.nn.logsumexp(logits, axis=-1).mean(axis=0)
+    if len(logits) > 1:
+        own_entropy = entr(jax.nn.softmax(logits)).sum(axis=-1).mean(axis=0)
+        found["mutual_information"] = found["entropy"] - own_entropy
+    return found

@@ -1,0 +1,75 @@
+"""A frozen network's features, computed once for each image and kept for later runs."""
+
+import contextlib
+import functools
+import hashlib
+import uuid
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, PyTree, UInt8
+
+from mimo_jax.core.predictor import Predictor
+from mimo_jax.errors import UsageError
+from mimo_jax.io import console, files, machine, numpy_files
+from mimo_jax.nets.network import Backbone
+from mimo_jax.pretrained.model import Pretrained
+
+_SAVE_EVERY = 256  # Images, so that a process that is killed loses little.
+_CPU_ROWS, _ACCELERATOR_ROWS = 4, 32  # A CPU is quickest while the maps stay in its cache.
+
+
+class Extractor:
+    """The cache goes by an image's pixels, so a photo may be renamed, relabelled or added."""
+
+    def __init__(self, model: Pretrained, image_shape: tuple[int, ...]) -> None:
+        self._model, self._shape, found = model, image_shape, model.architecture
+        self.network = Backbone(
+            found.trunk, 1, found.features, found.stem_stride, found.mean, found.std
+        )
+        self._cache = files.cache_folder("features") / f"{model.revision}-{image_shape[0]}"
+        self._can_save = True
+
+    @functools.cached_property
+    def weights(self) -> PyTree:
+        variables = self._model.variables(self.network, self._shape)
+        return self.predictor.sharding.replicate(variables)
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.network, _CPU_ROWS if machine.on_cpu() else _ACCELERATOR_ROWS)
+
+    def __call__(
+        self, images: UInt8[np.ndarray, "image height width channel"]
+    ) -> Float[np.ndarray, "image 1 1 feature"]:
+        """As images of one pixel, which is what the heads take."""
+        keys = [hashlib.sha256(image.tobytes()).hexdigest()[:32] for image in images]
+        known = self._stored(keys)
+        if new := list({key: row for row, key in enumerate(keys) if key not in known}.values()):
+            with console.progress("Computing features", len(new), "image") as bar:
+                for start in range(0, len(new), _SAVE_EVERY):
+                    rows = new[start : start + _SAVE_EVERY]
+                    known |= self._compute([keys[row] for row in rows], images[rows], bar)
+        return np.array([known[key] for key in keys])[:, None, None]
+
+    def _compute(
+        self, keys: Sequence[str], images: np.ndarray, bar: console.Bar
+    ) -> dict[str, np.ndarray]:
+        features = self.predictor.outputs(self.weights, images, bar.update).features
+        if self._can_save:
+            try:
+                with files.replacing(self._cache / f"{uuid.uuid4().hex}.npz") as file:
+                    np.savez(file, keys=np.array(keys, "S32"), features=features)
+            except files.DiskError as error:
+                self._can_save = False
+                console.warn(f"the features are not kept in {self._cache}: {error.__cause__}")
+        return dict(zip(keys, features, strict=True))
+
+    def _stored(self, keys: Sequence[str]) -> dict[str, np.ndarray]:
+        wanted, known = set(keys), dict[str, np.ndarray]()
+        for path in sorted(self._cache.glob("*.npz")):
+            with contextlib.suppress(UsageError, OSError):  # A damaged file is computed again.
+                stored = numpy_files.read_arrays(path, ("keys", "features"))
+                pairs = zip(stored["keys"].astype(str), stored["features"], strict=True)
+                known |= {key: features for key, features in pairs if key in wanted}
+        return known
