@@ -8,8 +8,6 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-Bar = Any  # Whichever of tqdm's classes suits the terminal or the notebook.
-
 
 def say(message: str) -> None:
     """On standard error, above any bar."""
@@ -33,7 +31,7 @@ def leaving_logging_unconfigured() -> Iterator[None]:
 
 def progress(
     title: str, total: int | None, unit: str, initial: int = 0, scale: bool = False
-) -> Bar:
+) -> Any:
     """A bar with the time left. A log file gets it every 30 seconds."""
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(

@@ -83,6 +83,9 @@ def _product(x: Array, kernel: Array, stride: int) -> Array:
 def _patches(x: Array, size: int, stride: int) -> Array:
     _, height, width, _ = x.shape
     padded, taps = _pad(x, size // 2, size // 2), np.ndindex(size, size)
+    if size > 3:  # A stem's few channels are copied faster in whole rows of a patch.
+        wide = jnp.concatenate([padded[:, :, j : j + width : stride] for j in range(size)], axis=-1)
+        return jnp.concatenate([wide[:, i : i + height : stride] for i in range(size)], axis=-1)
     shifted = [padded[:, i : i + height : stride, j : j + width : stride] for i, j in taps]
     return jnp.concatenate(shifted, axis=-1)
 

@@ -8,8 +8,14 @@ _LEAST_CHANNELS = 64  # Below this, the transforms cost more than they save.
 
 
 def suits(x: Float[Array, "row height width inputs"], kernel: Float[Array, "3 3 inputs _"]) -> bool:
-    """Whether the map divides into tiles, and has the channels to gain."""
-    return min(kernel.shape[2:]) >= _LEAST_CHANNELS and x.shape[1] % 4 == x.shape[2] % 4 == 0
+    """Whether the map fills its tiles well enough, and has the channels to gain."""
+    fills = all(4 * (-side % 4) < side for side in x.shape[1:3])
+    return min(kernel.shape[2:]) >= _LEAST_CHANNELS and fills
+
+
+def _in_whole_tiles(x: Array, border: int = 0) -> Array:
+    sides = [(border, border + -side % 4) for side in x.shape[1:3]]
+    return jnp.pad(x, ((0, 0), *sides, (0, 0)))
 
 
 def _toom_cook() -> list[np.ndarray]:
@@ -30,9 +36,9 @@ def _transform(matrix: np.ndarray, x: Array) -> Array:
 
 
 def _transformed_tiles(x: Array) -> Float[Array, "36 tile channel"]:
-    _, height, width, channels = x.shape
-    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    tiles = [padded[:, i : i + height - 3 : 4, j : j + width - 3 : 4] for i, j in np.ndindex(6, 6)]
+    padded = _in_whole_tiles(x, border=1)
+    _, height, width, channels = padded.shape
+    tiles = [padded[:, i : i + height - 5 : 4, j : j + width - 5 : 4] for i, j in np.ndindex(6, 6)]
     return _transform(_TILE, jnp.stack(tiles).reshape(36, -1, channels))
 
 
@@ -43,14 +49,17 @@ def convolve(
     """At stride 1, padded by 1."""
     rows, height, width, inputs = x.shape
     products = _transformed_tiles(x) @ _transform(_KERNEL, kernel.reshape(9, inputs, -1))
-    tiles = _transform(_RESULT, products).reshape(4, 4, rows, height // 4, width // 4, -1)
-    return tiles.transpose(2, 3, 0, 4, 1, 5).reshape(rows, height, width, -1)
+    down, across = -(-height // 4), -(-width // 4)
+    tiles = _transform(_RESULT, products).reshape(4, 4, rows, down, across, -1)
+    whole = tiles.transpose(2, 3, 0, 4, 1, 5).reshape(rows, 4 * down, 4 * across, -1)
+    return whole[:, :height, :width]
 
 
 def kernel_gradient(
     x: Float[Array, "row height width inputs"],
     cotangent: Float[Array, "row height width outputs"],
 ) -> Float[Array, "3 3 inputs outputs"]:
+    cotangent = _in_whole_tiles(cotangent)
     rows, height, width, outputs = cotangent.shape
     tiles = cotangent.reshape(rows, height // 4, 4, width // 4, 4, outputs)
     tiles = tiles.transpose(2, 4, 0, 1, 3, 5).reshape(16, -1, outputs)

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import hashlib
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from jaxtyping import Float, PyTree, UInt8
@@ -49,13 +50,20 @@ class Extractor:
             with console.progress("Computing features", len(new), "image") as bar:
                 for start in range(0, len(new), _SAVE_EVERY):
                     rows = new[start : start + _SAVE_EVERY]
-                    known |= self._compute([keys[row] for row in rows], images[rows], bar)
+                    features = self.compute(images[rows], bar.update)
+                    known |= self._keep([keys[row] for row in rows], features)
         return np.array([known[key] for key in keys])[:, None, None]
 
-    def _compute(
-        self, keys: Sequence[str], images: np.ndarray, bar: console.Bar
-    ) -> dict[str, np.ndarray]:
-        features = self.predictor.outputs(self.weights, images, bar.update).features
+    def compute(
+        self, images: np.ndarray, advance: Callable[[int], object] = lambda _: None
+    ) -> Float[np.ndarray, "image feature"]:
+        """Without the cache. A second batch under way uses the cores that the first leaves idle."""
+        outputs = functools.partial(self.predictor.outputs, self.weights, advance=advance)
+        batches = np.split(images, range(self.predictor.rows, len(images), self.predictor.rows))
+        with ThreadPoolExecutor(2) as threads:
+            return np.concatenate([found.features for found in threads.map(outputs, batches)])
+
+    def _keep(self, keys: Sequence[str], features: np.ndarray) -> dict[str, np.ndarray]:
         if self._can_save:
             try:
                 with files.replacing(self._cache / f"{uuid.uuid4().hex}.npz") as file:
