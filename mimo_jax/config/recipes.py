@@ -42,7 +42,7 @@ OWN_IMAGES = CIFAR | {
     "train.warmup": 1 / 40,
     "train.decay_at": (2 / 3, 9 / 10),
 }
-# These two were chosen on held-out training photos; docs/results.md says how.
+# These two were checked on held-out training photos; docs/results.md says how.
 FROZEN = {
     "model.name": "mlp",
     "model.stem_stride": 1,

@@ -10,8 +10,8 @@ from mimo_jax.data.splits import Split
 from mimo_jax.evaluation.review.findings import Photo, Row
 
 MAX_IMAGES = 100_000  # Every pair is compared.
-SAME_PIXELS = 0.995  # The correlation of two thumbnails, as for a copy that was saved again.
-SAME_FEATURES = 0.9  # Of two pretrained features, as for one object that was shot again.
+SAME_PIXELS = 0.99  # The correlation of two thumbnails, as for a copy that was saved again.
+SAME_FEATURES = 0.85  # Of two pretrained features, as for one object that was shot again.
 _SIDE = 16
 _ROWS_AT_ONCE = 512
 
