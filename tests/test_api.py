@@ -39,18 +39,25 @@ def test_training_and_loading_leave_the_callers_process_alone(halfway):
 def test_the_pieces_build_the_batches_that_training_does():
     spec = spec_of("digits_mimo", data__train_limit=64)
     (dataset, data), key = spec.load_data(), jax.random.key(0)
-    pieces = mimo_jax.pieces("digits_mimo", *dataset.train[:2])
+    pieces = mimo_jax.pieces("digits_mimo", *dataset.train)
     assert pieces.steps == 30 * 4
-    third_epoch = Feed(key, *dataset.train[:2], epoch_order(key, 2, 64))
+    third_epoch = Feed(key, *dataset.train, epoch_order(key, 2, 64))
     expected = jax.jit(spec.batching(data))(third_epoch, 9)
     np.testing.assert_array_equal(
-        pieces.build_batch(key, 9, *dataset.train[:2]).pixels, expected.pixels
+        pieces.build_batch(key, 9, *dataset.train).pixels, expected.pixels
     )
     with pytest.raises(mimo_jax.MimoError, match="more than one loop"):
-        mimo_jax.pieces("digits_mimo", *dataset.train[:2], {"augmentation": "camixup"})
+        mimo_jax.pieces("digits_mimo", *dataset.train, {"augmentation": "camixup"})
 
 
 def test_the_plain_loop_learns(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["own_loop.py", "2"])
     found = runpy.run_path(f"{ROOT}/examples/own_loop.py")
     assert (found["member_logits"].argmax(axis=-1) == found["test_labels"]).mean(axis=1).min() > 0.5
+
+
+def test_a_split_unpacks_into_two_and_keeps_its_names():
+    split = mimo_jax.Split(np.zeros((3, 1, 1, 1), np.uint8), np.arange(3), np.array(list("abc")))
+    changed = split._replace(labels=np.array([5, 6, 7])).take(np.array([2, 0]))
+    _, labels = changed
+    assert (labels.tolist(), changed.names.tolist()) == ([7, 5], ["c", "a"])

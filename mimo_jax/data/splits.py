@@ -14,21 +14,32 @@ from mimo_jax.errors import UsageError
 ChannelStatistics = tuple[tuple[float, ...], tuple[float, ...]]  # Means, then deviations.
 
 
-class Split(NamedTuple):
-    """Images of one size, and the number of each one's class."""
-
+class _Pair(NamedTuple):
     images: Real[np.ndarray, "image height width channel"]  # uint8 pixels, or frozen features.
     labels: Integer[np.ndarray, " image"]
+
+
+class Split(_Pair):
+    """Images of one size, and the number of each one's class. It unpacks into these two."""
+
     names: Shaped[np.ndarray, " image"] | None = None  # Of the files, within the dataset's folder.
     groups: Integer[np.ndarray, " image"] | None = None  # No hold-out or fold parts a group.
+
+    def __new__(cls, images: Any, labels: Any, names: Any = None, groups: Any = None) -> Self:
+        split = super().__new__(cls, images, labels)
+        split.names, split.groups = names, groups
+        return split
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | vars(self) | changes)
 
     @property
     def size(self) -> int:
         return len(self.labels)
 
     def take(self, indices: np.ndarray) -> Self:
-        columns: list[Any] = [None if column is None else column[indices] for column in self]
-        return type(self)(*columns)
+        columns = *self, self.names, self.groups
+        return type(self)(*(None if column is None else column[indices] for column in columns))
 
     def limit(self, count: int | None) -> Self:
         """At most `count` images, across classes in proportion. No seed changes the sample."""

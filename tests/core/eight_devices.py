@@ -20,7 +20,7 @@ process.configure()
 spec = spec_of("digits_cut_mixmo_cutmix", train__epochs=2, data__train_limit=320)
 (dataset, data), key = spec.load_data(), root_key(0)
 learner = spec.learner(data)
-feed = Feed(key, *dataset.train[:2], epoch_order(key, 0, 320))
+feed = Feed(key, *dataset.train, epoch_order(key, 0, 320))
 start = jax.device_get(jax.jit(learner.init, static_argnums=1)(key, data.shape))
 
 

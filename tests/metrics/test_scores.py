@@ -1,4 +1,3 @@
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +11,8 @@ from mimo_jax import metrics
 from mimo_jax.core.predictor import Predictor
 from mimo_jax.metrics import conformal, summary, temperature
 from mimo_jax.metrics.calibration import Calibration
+from mimo_jax.nets.network import Network, Outputs
+from mimo_jax.nets.trunks import Trunk
 
 
 def answers(confidence, correct):
@@ -43,11 +44,12 @@ def test_half_precision_is_summed_in_full():
     assert (scores["count"], scores["ece"], scores["equal_mass_ece"]) == (10_000, 0, 0)
 
 
-class Threefold(nn.Module):
+class Threefold(Network):
     """A network that is always 75% sure of class 0."""
 
-    def apply(self, weights, images, method):
-        return jnp.tile(jnp.log(jnp.array([3.0, 1.0])), (1, len(images), 1))
+    def outputs(self, weights, images):
+        logits = jnp.tile(jnp.log(jnp.array([3.0, 1.0])), (1, len(images), 1))
+        return Outputs(logits, features=logits[0])
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,8 @@ class Threefold(nn.Module):
     [([0] * 8 + [1, 1], 4, "accuracy", 0.8), ([0, 0, 0, 1], 2, "ece", 0)],
 )
 def test_batches_change_no_score(labels, rows, name, expected):
-    logits = Predictor(Threefold(), rows)({}, np.zeros((len(labels), 1, 1, 1), np.uint8))
+    network = Threefold(Trunk(1, 1), members=1, classes=2)
+    logits = Predictor(network, rows)({}, np.zeros((len(labels), 1, 1, 1), np.uint8))
     scores = summary.of_members(logits, np.array(labels))
     assert (scores["count"], scores[name]) == (len(labels), pytest.approx(expected, abs=1e-6))
 

@@ -46,7 +46,7 @@ def test_three_steps_of_adamw_with_cosine_smoothing_and_an_average_are_those_by_
         bias = bias - rate * (direction + 0.5 * bias)
         average = 0.99 * average + 0.01 * bias
 
-        state, _ = step(state, TrainMetrics.empty(), Feed.first_epoch(key, *dataset.train[:2]))
+        state, _ = step(state, TrainMetrics.empty(), Feed.first_epoch(key, *dataset.train))
         evaluated = learner.evaluated_weights(state)["params"]
         np.testing.assert_allclose(state.params["head_0"]["bias"], bias, atol=2e-5)
         np.testing.assert_allclose(
@@ -64,7 +64,7 @@ def test_they_resume_bit_for_bit_and_the_average_is_what_is_evaluated(cli, tmp_p
 
     run = Trained(RunFolder(whole))
     learner = run.spec.learner(run.data)
-    state = starting_state(learner, root_key(0), run.data.shape, run.folder)
+    state = starting_state(run.spec, run.data, learner, root_key(0), run.folder)
     evaluated, raw, average = (
         tree["params"]["head_0"]["bias"] for tree in (*run.weights, state.weights, state.average)
     )
@@ -87,9 +87,9 @@ def test_camixup_sets_its_switches_from_the_hold_out_after_each_epoch(cli, tmp_p
     command = "--config=digits_base", "--config.augmentation=camixup", *SMALL_TRUNK
     assert cli(*command, "--config.train.epochs=1", f"--workdir={tmp_path}")[0] == 0
     run = Trained(RunFolder(tmp_path))
-    state = starting_state(run.spec.learner(run.data), root_key(0), run.data.shape, run.folder)
+    state = starting_state(run.spec, run.data, run.spec.learner(run.data), root_key(0), run.folder)
     _, held = run.spec.training_splits(run.spec.load_data()[0])
-    probs = special.softmax(run.member_logits(held.images)[0], axis=1)
+    probs = special.softmax(run.outputs(held.images).logits[0], axis=1)
     surplus = (probs.argmax(axis=1) == held.labels) - probs.max(axis=1)
     over_confident = [surplus[held.labels == k].mean() <= 0 for k in range(10)]
     assert state.augmentation.tolist() == [over_confident] and 0 < sum(over_confident) < 10
