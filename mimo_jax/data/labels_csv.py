@@ -125,7 +125,7 @@ def _labels(table: Csv) -> list[str]:
             raise table.error(
                 row, f"the label {label!r} means no value; fill it in or remove the row"
             )
-        other = first.setdefault(tables.loose(label), row)
+        other = first.setdefault(_one_spelling(label), row)
         if labels[other] != label:
             raise table.error(
                 row,
@@ -150,7 +150,7 @@ def _groups(table: Csv) -> list[str]:
     if not (column := _column(table, "group")):
         return [""] * len(table.rows)
     return [
-        "" if text in tables.NO_VALUE else tables.loose(text) for text in table.identifiers(column)
+        "" if text in tables.NO_VALUE else _one_spelling(text) for text in table.identifiers(column)
     ]
 
 
@@ -180,6 +180,11 @@ def _report(path: Path, present: int, found: int, missing: Sequence[str]) -> Non
         console.warn(f"left out {len(missing):,} files that are listed but not found: {examples}")
     if present > found:
         console.warn(f"{present - found:,} images in {path.parent} are not listed, and not used.")
+
+
+def _one_spelling(text: str) -> str:
+    """Whatever the letter case, the width of the characters, or a full stop at the end."""
+    return re.sub(r"(?<=\w)\.$", "", tables.loose(unicodedata.normalize("NFKC", text)))
 
 
 def _loose(name: str) -> str:

@@ -78,6 +78,8 @@ def test_a_group_stays_in_one_split(load):
     ("rows", "message"),
     [
         (["red/0.png,Red,train,"], "line 3: 'Red' is spelt 'red' on line 2"),
+        (["red/0.png,red.,train,"], "line 3: 'red.' is spelt 'red' on line 2"),
+        (["red/0.png,\N{FULLWIDTH LATIN SMALL LETTER R}ed,train,"], "is spelt 'red' on line 2"),
         (["red/0.png,,train,"], "line 3: the label '' means no value"),
         (["red/1.png,blue,train,a"], "line 3: red/1.png is also on line 2"),
         (["0.png,red,train,"], "line 3: '0.png' could be"),
