@@ -83,8 +83,8 @@ def _checked(kind: str, values: Any) -> Any:
     if kind == "probs":
         inputs.probs(values)
         return values
-    logits = inputs.logits(values, 3 if kind == "member_logits" else 2)
-    return logits.reshape(-1, *logits.shape[-2:])
+    inputs.logits(values, 3 if kind == "member_logits" else 2)
+    return values.reshape(-1, *values.shape[-2:])
 
 
 def _score(kind: str, values: Any, labels: Any) -> Summary:

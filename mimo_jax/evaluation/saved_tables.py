@@ -66,7 +66,7 @@ def _of_top_labels(table: Csv, columns: Sequence[str], unfamiliar: Path | None) 
 
 
 def _probs(table: Csv, columns: Sequence[int]) -> np.ndarray:
-    probs = np.array([table.numbers(column) for column in columns]).T
+    probs = table.matrix(columns)
     if (row := inputs.first_improper(probs)) is not None:
         headings = [table.headings[column] for column in columns]
         listed = ", ".join(headings[:10]) + (", ..." if headings[10:] else "")

@@ -1,15 +1,20 @@
 """Reads and writes CSV as spreadsheets do."""
 
+import contextlib
 import csv
 import dataclasses
 import functools
 import io
+import itertools
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from jaxtyping import Float
 
 from mimo_jax.errors import UsageError
 
@@ -33,7 +38,7 @@ class Csv:
 
     path: Path
     headings: list[str]  # As they are written.
-    rows: list[list[str]]
+    rows: list[bytes]  # Each is its cells between NULs: as a list, they would take far more room.
     lines: list[int]
 
     @functools.cached_property
@@ -44,17 +49,29 @@ class Csv:
     def texts(self, column: str | int) -> list[str]:
         """By a column's name or position."""
         index = self._index(column)
-        return [unguard(row[index]) for row in self.rows]
+        return [unguard(row.split(b"\0", index + 1)[index].decode()) for row in self.rows]
 
     def numbers(self, column: str | int, blanks: bool = False) -> list[float]:
         """A percent sign, in a cell or its heading, divides by 100. With `blanks`, none is NaN."""
-        heading, values = self.headings[self._index(column)], []
-        is_percent = bool(_PERCENT_HEADING.search(heading))
-        for row, text in enumerate(self.texts(column)):
-            value = math.nan if blanks and text in NO_VALUE else self.number(row, text)
-            if value is None:
-                raise self.error(row, f"{heading} should be a number, not {text!r}")
-            values.append(value / 100 if is_percent or text.endswith("%") else value)
+        index, values = self._index(column), []
+        for row, text in enumerate(self.texts(index)):
+            values.append(
+                math.nan if blanks and text in NO_VALUE else self._value(row, index, text)
+            )
+        return values
+
+    def matrix(self, columns: Sequence[int]) -> Float[np.ndarray, "row column"]:
+        """The `numbers` of many columns."""
+        values = np.empty((len(self.rows), len(columns)))
+        has_percent = any(self._is_percent[column] for column in columns)
+        for row, joined in enumerate(self.rows):
+            cells = joined.decode().split("\0")
+            texts = [cells[column] for column in columns]
+            with contextlib.suppress(ValueError):  # Plain fractions need no more than `float`.
+                values[row] = list(map(float, texts))
+                if not has_percent and np.abs(values[row]).max() < 1:
+                    continue
+            values[row] = [self._value(row, n, unguard(cells[n])) for n in columns]
         return values
 
     def number(self, row: int, text: str) -> float | None:
@@ -84,6 +101,15 @@ class Csv:
         """The error to raise, which names the row's line."""
         return UsageError(f"{self.path}, line {self.lines[row]}: {problem}.")
 
+    def _value(self, row: int, column: int, text: str) -> float:
+        if (value := self.number(row, text)) is None:
+            raise self.error(row, f"{self.headings[column]} should be a number, not {text!r}")
+        return value / 100 if self._is_percent[column] or text.endswith("%") else value
+
+    @functools.cached_property
+    def _is_percent(self) -> list[bool]:
+        return [bool(_PERCENT_HEADING.search(heading)) for heading in self.headings]
+
     def _index(self, column: str | int) -> int:
         if isinstance(column, int):
             return column
@@ -93,9 +119,8 @@ class Csv:
 
     @functools.cached_property
     def _decimal_marks(self) -> set[str]:
-        cells = (
-            cell for row in self.rows for cell in row if not _PERHAPS_THOUSANDS.fullmatch(cell)
-        )
+        every = (cell for row in self.rows for cell in row.decode().split("\0"))
+        cells = itertools.filterfalse(_PERHAPS_THOUSANDS.fullmatch, every)
         return {found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell))}
 
 
@@ -104,14 +129,14 @@ def read(path: Path, *headers: Sequence[str]) -> Csv:
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is over 1 GiB, the limit for a CSV file.")
     try:
-        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
-        lines = io.StringIO(text).readlines()
-        for start, line in enumerate(lines[:_HEADER_WITHIN]):
-            for separator in _SEPARATORS:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if any(set(map(column_name, cells)) >= set(header) for header in headers):
-                    return _table(path, _records(path, lines, start, separator))
-    except (UnicodeDecodeError, csv.Error) as error:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = map(_normalised, file)
+            for start, line in enumerate(itertools.islice(lines, _HEADER_WITHIN)):
+                for separator in _SEPARATORS:
+                    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                    if any(set(map(column_name, cells)) >= set(header) for header in headers):
+                        return _table(path, _records(path, line, lines, start, separator))
+    except (UnicodeError, csv.Error) as error:
         raise UsageError(f'{path} is not CSV text in UTF-8. Save it as "CSV UTF-8".') from error
     wanted = "; or ".join(", ".join(header) for header in headers)
     raise NoHeader(f"{path} has no header line with the columns {wanted}.")
@@ -127,17 +152,25 @@ def loose(label: str) -> str:
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", label.strip().casefold())
 
 
+def _normalised(line: str) -> str:
+    if "\0" in line:
+        raise UnicodeError("Text has no NUL.")
+    return unicodedata.normalize("NFC", line)
+
+
 def _records(
-    path: Path, lines: list[str], start: int, separator: str
+    path: Path, header: str, rest: Iterable[str], start: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's first line and its cells. A quote may hold several lines, but not whole rows."""
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
-    line, in_a_row = start + 1, lines[start].rstrip().rstrip(separator).count(separator)
+    lines = itertools.chain([header], rest)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line, in_a_row = start + 1, header.rstrip().rstrip(separator).count(separator)
     try:
         for cells in reader:
-            if any("\n" in cell and cell.count(separator) >= in_a_row for cell in cells):
+            spanning = cells if start + reader.line_num > line else []
+            if any("\n" in cell and cell.count(separator) >= in_a_row for cell in spanning):
                 raise csv.Error
-            yield line, [cell.strip() for cell in cells]
+            yield line, list(map(str.strip, cells))
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise UsageError(
@@ -152,7 +185,7 @@ def _table(path: Path, records: Iterator[tuple[int, list[str]]]) -> Csv:
     table = Csv(path, [unguard(heading) for heading in headings[:width]], [], [])
     for line, cells in records:
         if any(cells) and cells != headings:  # Joined files repeat their header.
-            table.rows.append(cells[:width] + [""] * (width - len(cells)))
+            table.rows.append("\0".join(cells[:width] + [""] * (width - len(cells))).encode())
             table.lines.append(line)
             if any(cells[width:]):
                 raise table.error(-1, "it has more cells than the header; quote any with commas")

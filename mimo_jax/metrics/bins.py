@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+BINS = 15
+
 
 class Answers(NamedTuple):
     """The top label's confidence, and whether it is right."""

@@ -4,7 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mimo_jax.metrics import inputs
 from mimo_jax.metrics.scores import Labels, Score
@@ -30,27 +30,37 @@ def log_mean_probs(member_logits: MemberLogits) -> Float[Array, "image classes"]
 
 def disagreement(member_logits: MemberLogits) -> Score:
     """The share of images on which two members choose different classes."""
-    choices = inputs.logits(member_logits, 3).argmax(axis=-1)
-    return _mean_over_pairs((choices[:, None] != choices).mean(axis=-1))
+    return share_differing(inputs.logits(member_logits, 3).argmax(axis=-1))
 
 
 def pairwise_kl(member_logits: MemberLogits) -> Score:
     """KL(pᵢ ‖ pⱼ) over images and ordered pairs, in nats."""
-    log_probs = _log_probs(member_logits)
-    members = len(log_probs)
-    # Σⱼ KL(pᵢ ‖ pⱼ) needs only the mean of the log pⱼ, so no array grows with members².
-    terms = jnp.exp(log_probs) * (log_probs - log_probs.mean(axis=0))
-    excess = jnp.where(jnp.isneginf(log_probs), 0, terms).sum(axis=-1)
-    return excess.mean() * members / (members - 1)
+    return kl_from_others(member_logits).mean()
 
 
 def ratio_error(member_logits: MemberLogits, labels: Labels) -> Score:
     """Images that just one of two members gets wrong, over those that both get wrong."""
     logits = inputs.logits(member_logits, 3)
-    wrong = logits.argmax(axis=-1) != inputs.labels(labels, logits)
-    one, both = wrong[:, None] ^ wrong, wrong[:, None] & wrong
-    ratio = _mean_over_pairs(one.sum(axis=-1) / both.sum(axis=-1))
+    ratio = one_over_both(logits.argmax(axis=-1) != inputs.labels(labels, logits))
     return inputs.nan_unless_known(ratio, labels, logits.shape[-1])
+
+
+def share_differing(choices: Int[Array, "member image"]) -> Score:
+    return _mean_over_pairs((choices[:, None] != choices).mean(axis=-1))
+
+
+def kl_from_others(member_logits: MemberLogits) -> Float[Array, "member image"]:
+    """The mean of KL(pᵢ ‖ pⱼ) over the other members j."""
+    log_probs = _log_probs(member_logits)
+    members = len(log_probs)
+    # Σⱼ KL(pᵢ ‖ pⱼ) needs only the mean of the log pⱼ, so no array grows with members².
+    terms = jnp.exp(log_probs) * (log_probs - log_probs.mean(axis=0))
+    return jnp.where(jnp.isneginf(log_probs), 0, terms).sum(axis=-1) * members / (members - 1)
+
+
+def one_over_both(wrong: Bool[Array, "member image"]) -> Score:
+    one, both = wrong[:, None] ^ wrong, wrong[:, None] & wrong
+    return _mean_over_pairs(one.sum(axis=-1) / both.sum(axis=-1))
 
 
 def _log_probs(member_logits: ArrayLike) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Integer
 
 from mimo_jax.metrics import binless, inputs
-from mimo_jax.metrics.bins import Answers, equal_mass, equal_width
+from mimo_jax.metrics.bins import Answers, Bins, equal_mass, equal_width
 
 Probs = Float[ArrayLike, "image classes"]
 Labels = Integer[ArrayLike, " image"]
@@ -26,11 +26,7 @@ def nll(probs: Probs, labels: Labels) -> Score:
 
 def brier(probs: Probs, labels: Labels) -> Score:
     """The mean of Σ (p − one-hot label)², summed over classes."""
-
-    def score(probs: Array, labels: Array) -> Score:
-        return jnp.square(probs - jax.nn.one_hot(labels, probs.shape[1])).sum(axis=1).mean()
-
-    return _checked(score, probs, labels)
+    return _checked(lambda p, y: squared_error(p, y).mean(), probs, labels)
 
 
 def ece(probs: Probs, labels: Labels, bins: int = 15) -> Score:
@@ -50,14 +46,7 @@ def mce(probs: Probs, labels: Labels, bins: int = 15) -> Score:
 
 def classwise_ece(probs: Probs, labels: Labels, bins: int = 15) -> Score:
     """The mean over classes of the ECE of that class's own probability (Kull et al., 2019)."""
-
-    def score(probs: Array, labels: Array) -> Score:
-        def of_class(k: Array) -> Score:
-            return equal_width(Answers(probs[:, k], labels == k), bins).ece()
-
-        return jax.lax.map(of_class, jnp.arange(probs.shape[1])).mean()
-
-    return _checked(score, probs, labels)
+    return _checked(lambda p, y: jax.vmap(Bins.ece)(class_bins(p, y, bins)).mean(), probs, labels)
 
 
 def smooth_ece(probs: Probs, labels: Labels, whole_edges: bool = False) -> Score:
@@ -87,6 +76,20 @@ def of_label(
 ) -> Float[Array, " image"]:
     """Each image's value for its true class."""
     return jnp.take_along_axis(values, labels[:, None], axis=1)[:, 0]
+
+
+def squared_error(
+    probs: Float[Array, "image classes"], labels: Integer[Array, " image"]
+) -> Float[Array, " image"]:
+    return jnp.square(probs - jax.nn.one_hot(labels, probs.shape[1])).sum(axis=1)
+
+
+def class_bins(
+    probs: Float[Array, "image classes"], labels: Integer[Array, " image"], bins: int
+) -> Bins:
+    """Those of each class's own probability, as [class, bin]."""
+    classes = jnp.arange(probs.shape[1])
+    return jax.lax.map(lambda k: equal_width(Answers(probs[:, k], labels == k), bins), classes)
 
 
 def _checked(score: Callable[[Array, Array], Score], probs: Probs, labels: Labels) -> Score:

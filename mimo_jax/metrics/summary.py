@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mimo_jax.metrics import binless, ensemble, scores, temperature
-from mimo_jax.metrics.bins import Answers, chance_ece, equal_mass, equal_width
+from mimo_jax.metrics import binless, by_image, ensemble, temperature
+from mimo_jax.metrics.bins import BINS, Answers, Bins, chance_ece, equal_mass, equal_width
 from mimo_jax.metrics.ensemble import MemberLogits
 from mimo_jax.metrics.scores import Labels, Probs
 from mimo_jax.metrics.unfamiliar import SCORE_NAMES, Strangeness, auroc, fpr95
 
-BINS = 15
 SCORES = ("accuracy", "nll", "ece", "equal_mass_ece", "mce", "brier", "gap")
 FURTHER_SCORES = ("classwise_ece", "smooth_ece", "aurc")  # Of the pooled prediction alone.
 FORMER_CHANCE_ECE = "calibrated_ece"  # Still written, for programs that read it.
@@ -24,7 +23,7 @@ Summary = dict[str, Any]
 
 def of_members(member_logits: MemberLogits, labels: Labels) -> Summary:
     """Scores of the mean of probabilities, with the other pooling, members and diversity."""
-    summary = plain(_of_members(member_logits, labels))
+    summary = plain(_of_members(by_image.in_parts(by_image.of_members, member_logits, labels)))
     columns = summary["members"]
     summary["members"] = [
         dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -40,10 +39,10 @@ def temperature_scaled(member_logits: MemberLogits, labels: Labels) -> Summary:
 def of_probs(probs: Probs, labels: Labels) -> Summary:
     """The NLL is taken in float64, where a tiny probability is not yet 0."""
     with np.errstate(divide="ignore"):
-        nll = -np.log(
-            np.asarray(probs, np.float64)[np.arange(np.size(labels)), np.asarray(labels)]
-        ).mean()
-    return plain(_of_probs(jnp.asarray(probs, jnp.float32), labels) | {"nll": np.float32(nll)})
+        of_label = np.asarray(probs)[np.arange(np.size(labels)), np.asarray(labels)]
+        nll = -np.log(of_label, dtype=np.float64).mean()
+    pooled = by_image.in_parts(by_image.of_probs, probs, labels)
+    return plain(_of_pooled(pooled) | {"nll": np.float32(nll)})
 
 
 def of_answers(
@@ -105,43 +104,38 @@ def _of_answers(answers: Answers) -> Summary:
 
 
 @jax.jit
-def _of_probs(probs: Array, labels: Array) -> Summary:
-    return _of_answers(scores.top_label(probs, labels)) | {
-        "brier": scores.brier(probs, labels),
-        "classwise_ece": scores.classwise_ece(probs, labels, BINS),
+def _of_pooled(pooled: by_image.Pooled) -> Summary:
+    answers, nll, brier = pooled.outcomes
+    class_bins = Bins(*(sums.sum(axis=-1) for sums in pooled.class_bins))
+    return _of_answers(answers) | {
+        "nll": nll.mean(),
+        "brier": brier.mean(),
+        "classwise_ece": jax.vmap(Bins.ece)(class_bins).mean(),
     }
 
 
-def _of_logits(logits: Array, labels: Array) -> Summary:
-    log_probs = jax.nn.log_softmax(logits)
-    nll = -scores.of_label(log_probs, labels).mean()
-    return _of_probs(jnp.exp(log_probs), labels) | {"nll": nll}
-
-
 @jax.jit
-def _brief(logits: Array, labels: Array) -> Summary:
-    log_probs = jax.nn.log_softmax(logits)
-    probs, nll = jnp.exp(log_probs), -scores.of_label(log_probs, labels).mean()
-    summary = _of_bins(scores.top_label(probs, labels))
-    summary |= {"nll": nll, "brier": scores.brier(probs, labels)}
+def _brief(outcomes: by_image.Outcomes) -> Summary:
+    answers, nll, brier = outcomes
+    summary = _of_bins(answers) | {"nll": nll.mean(), "brier": brier.mean()}
     return {name: summary[name] for name in SCORES}
 
 
 @jax.jit
 def _temperature_scaled(member_logits: Array, labels: Array) -> Summary:
-    return _brief(temperature.cross_scaled(ensemble.log_mean_probs(member_logits), labels), labels)
+    scaled = temperature.cross_scaled(ensemble.log_mean_probs(member_logits), labels)
+    return _brief(by_image.of_logits(scaled, labels))
 
 
 @jax.jit
-def _of_members(member_logits: Array, labels: Array) -> Summary:
-    member_logits = member_logits.astype(jnp.float32)
-    summary = _of_logits(ensemble.log_mean_probs(member_logits), labels)
-    summary["mean_logits"] = _brief(member_logits.mean(axis=0), labels)
-    summary["members"] = jax.vmap(_brief, in_axes=(0, None))(member_logits, labels)
-    if len(member_logits) > 1:
+def _of_members(members: by_image.Members) -> Summary:
+    summary = _of_pooled(members.mean_probs)
+    summary["mean_logits"] = _brief(members.mean_logits)
+    summary["members"] = jax.vmap(_brief)(members.own)
+    if len(members.choices) > 1:
         summary["diversity"] = {
-            "disagreement": ensemble.disagreement(member_logits),
-            "kl": ensemble.pairwise_kl(member_logits),
-            "ratio_error": ensemble.ratio_error(member_logits, labels),
+            "disagreement": ensemble.share_differing(members.choices),
+            "kl": members.kl.mean(),
+            "ratio_error": ensemble.one_over_both(~members.own.answers.correct),
         }
     return summary

@@ -223,3 +223,12 @@ def test_one_models_logits_are_not_taken_for_members():
 def test_a_class_of_probability_zero_leaves_the_temperature_alone():
     logits = np.array([[np.log(0.9), np.log(0.1), -np.inf]] * 4)
     assert metrics.fit_temperature(logits, [0, 0, 0, 1]) == pytest.approx(2, abs=1e-5)
+
+
+def test_scores_in_parts_are_those_of_the_whole(monkeypatch):
+    random = np.random.default_rng(0)
+    logits, labels = random.normal(0, 2, (3, 50, 4)), random.integers(0, 4, 50)
+    whole = summary.of_members(logits, labels)
+    monkeypatch.setattr("mimo_jax.metrics.by_image._NUMBERS_AT_ONCE", 3 * 20 * 4)
+    in_parts = summary.of_members(logits, labels)
+    assert jax.tree.leaves(in_parts) == pytest.approx(jax.tree.leaves(whole), abs=1e-6)
