@@ -10,7 +10,7 @@ import numpy as np
 
 from mimo_jax.config.datasets import Source
 from mimo_jax.config.registry import DATASETS
-from mimo_jax.data import folder, images, own
+from mimo_jax.data import folder, images
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.listing import Entry
 from mimo_jax.data.splits import Split
@@ -86,7 +86,6 @@ class FurtherSet:
         labels = np.array([entry.label for entry in entries], int)
         if limit and entries:
             entries = [entries[row] for row in Split(labels, labels).sample(limit)]
-        own.check_size(len(entries), data.shape[0])
         return folder.read(self.key, root, entries, data.shape)[0], classes
 
     def _numbers(self, classes: Sequence[str], known: Sequence[str]) -> np.ndarray:

@@ -58,6 +58,7 @@ class DataSection:
     flip: bool
     shifted: tuple[str, ...] = ()
     unfamiliar: tuple[str, ...] = ()
+    stream: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +126,7 @@ COMMON_FIELDS = {
 _FREE = (
     "data.dir",
     "data.shifted",
+    "data.stream",
     "data.unfamiliar",
     "deterministic",
     "parallel",

@@ -28,7 +28,7 @@ from mimo_jax.core.sharding import SHARDINGS, Sharding
 from mimo_jax.core.step import Learner
 from mimo_jax.data import own
 from mimo_jax.data.facts import DataFacts
-from mimo_jax.data.splits import Dataset, Split
+from mimo_jax.data.splits import Dataset, Images, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import machine
 from mimo_jax.nets.cost import Cost, cost_of, count
@@ -196,7 +196,7 @@ class RunSpec:
             return None
         return Extractor(self.pretrained, (self.values["data.size"],) * 2 + (3,))
 
-    def inputs(self, images: np.ndarray) -> np.ndarray:
+    def inputs(self, images: Images) -> Images:
         """What the run's networks are given for these images: the pixels, or their features."""
         return self.extractor(images) if self.extractor else images
 

@@ -43,6 +43,7 @@ class Augmentation:
 
     holdout: ClassVar[float] = 0.0  # The share of training images kept back for `next_state`.
     needs_pixels: ClassVar[bool] = True  # Else it also works on frozen features.
+    uses_partner: ClassVar[bool] = True  # Else a run that streams need not read one.
 
     def __call__(self, key: PRNGKeyArray, own: Example, context: Context) -> Example:
         return own

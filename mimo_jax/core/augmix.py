@@ -27,6 +27,7 @@ _NOTHING = -1
 class AugMix(Augmentation):
     """Blends chains of operations with each other, then with the original. Labels stay."""
 
+    uses_partner = False
     chains: ClassVar[int] = 3
     longest: ClassVar[int] = 3
     severity: ClassVar[int] = 3  # Out of 10.

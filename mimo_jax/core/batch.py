@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree, Real, ScalarLike
 
 from mimo_jax.core.augment import Augmentation, Context, Example, crop_and_flip
@@ -29,6 +30,8 @@ class Feed(NamedTuple):
     images: Real[Array, "image height width channel"]  # Pixels, or frozen features.
     labels: Int[Array, " image"]
     order: Int[Array, " image"]
+    # The images of the step's `Batching.plan`. With these, `images` is empty.
+    fetched: Real[Array | np.ndarray, "row member source height width channel"] | None = None
 
     @classmethod
     def first_epoch(cls, key: PRNGKeyArray, images: Any, labels: Any) -> "Feed":
@@ -82,6 +85,21 @@ class Batching:
         shared_rows = int(self.input_repetition * self.rows + 1e-9)  # 0.29 * 100 is below 29.
         return repeated[noise[1:].at[:, :shared_rows].set(-1).argsort(stable=True).T]
 
+    def plan(
+        self, key: PRNGKeyArray, order: Int[Array, " image"], step: Step
+    ) -> Int[Array, "row member source"]:
+        """The images that a step reads: each member's own, and its partner if it may use one."""
+        keys = keys_for(key, step)
+        own = self.indices(keys[Purpose.REPETITION], order, step)
+        if not self.augmentation.uses_partner:
+            return own[..., None]
+
+        def partners(number: Array) -> Array:
+            member_keys = self._member_keys(_row_keys(keys, number))
+            return jax.vmap(_partner, in_axes=(0, None))(member_keys, len(order))
+
+        return jnp.stack([own, jax.vmap(partners)(jnp.arange(self.rows))], axis=-1)
+
     def __call__(
         self,
         feed: Feed,
@@ -92,11 +110,14 @@ class Batching:
         """Rows are keyed by their number in the whole batch, so devices change no draw."""
         keys = keys_for(feed.key, step)
         indices = self.indices(keys[Purpose.REPETITION], feed.order, step)
+        indices, numbers = split_rows((indices, jnp.arange(self.rows)))
+        # These come split over the devices already, and padded so that each has as many.
+        fetched = None if feed.fetched is None else jnp.asarray(feed.fetched[: len(numbers)])
         progress = (step + 1) / (self.epochs * self.steps_per_epoch(len(feed.order)))
         build_rows = jax.vmap(
             functools.partial(self._row, feed, keys, progress, state), out_axes=(1, 1, 1, 0)
         )
-        return Batch(*build_rows(*split_rows((indices, jnp.arange(self.rows)))))
+        return Batch(*build_rows(indices, numbers, fetched))
 
     def _row(
         self,
@@ -106,10 +127,11 @@ class Batching:
         state: PyTree,
         indices: Array,
         number: Array,
+        fetched: Array | None,
     ) -> tuple[Array, ...]:
         _, height, width, _ = feed.images.shape
         stride = self.stem_stride
-        keys = jax.vmap(jax.random.fold_in, in_axes=(0, None))(batch_keys, number)
+        keys = _row_keys(batch_keys, number)
         shape, batch_key = (
             (-(-height // stride), -(-width // stride)),
             batch_keys[Purpose.BATCH_MIXING],
@@ -117,19 +139,36 @@ class Batching:
         masks = self.mixing(keys[Purpose.ROW_MIXING], self.members, shape, batch_key, progress)
         masks = jnp.broadcast_to(masks, (self.members, *shape)).astype(jnp.float32)
         visible = masks.repeat(stride, axis=1).repeat(stride, axis=2)[:, :height, :width]
-        member_keys = jax.vmap(lambda key: jax.random.split(key, self.members), out_axes=1)(keys)
         augment_each = jax.vmap(functools.partial(self._augmented, feed))
-        return *augment_each(member_keys, indices, visible, state), masks, keys[Purpose.NETWORK]
+        examples = augment_each(self._member_keys(keys), indices, fetched, visible, state)
+        return *examples, masks, keys[Purpose.NETWORK]
+
+    def _member_keys(self, row_keys: Array) -> Array:
+        return jax.vmap(lambda key: jax.random.split(key, self.members), out_axes=1)(row_keys)
 
     def _augmented(
-        self, feed: Feed, keys: Array, index: Array, visible: Array, state: PyTree
+        self,
+        feed: Feed,
+        keys: Array,
+        index: Array,
+        fetched: Array | None,
+        visible: Array,
+        state: PyTree,
     ) -> Example:
-        def example(key: PRNGKeyArray, index: Array) -> Example:
-            pixels = crop_and_flip(key, feed.images[index], self.padding, self.flip)
+        def example(key: PRNGKeyArray, index: Array, source: int) -> Example:
+            image = feed.images[index] if fetched is None else fetched[source]
+            pixels = crop_and_flip(key, image, self.padding, self.flip)
             target = jax.nn.one_hot(feed.labels[index], self.classes)
             return Example(pixels.astype(jnp.float32), target)
 
-        (partner_index,) = integers(keys[Purpose.PARTNER], [len(feed.labels)])
-        partner = example(keys[Purpose.PARTNER_CROP], partner_index)
-        own = example(keys[Purpose.CROP], index)
+        partner = example(keys[Purpose.PARTNER_CROP], _partner(keys, len(feed.labels)), -1)
+        own = example(keys[Purpose.CROP], index, 0)
         return self.augmentation(keys[Purpose.AUGMENTATION], own, Context(partner, visible, state))
+
+
+def _row_keys(batch_keys: Array, number: Array) -> Array:
+    return jax.vmap(jax.random.fold_in, in_axes=(0, None))(batch_keys, number)
+
+
+def _partner(member_keys: Array, images: int) -> Int[Array, ""]:
+    return integers(member_keys[Purpose.PARTNER], [images])[0]

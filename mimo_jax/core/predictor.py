@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Protocol, runtime_checkable
 
 import jax
 import numpy as np
@@ -10,7 +11,14 @@ from jaxtyping import Array, Float, PyTree, Real
 from mimo_jax.core.sharding import Sharding
 from mimo_jax.nets.network import Network, Outputs
 
-Images = Real[np.ndarray, "image height width channel"]
+
+@runtime_checkable
+class Images(Protocol):
+    """An array, or anything else whose slices are."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Real[np.ndarray, "image height width channel"]: ...
 
 
 class Predictor:

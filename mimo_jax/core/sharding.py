@@ -11,6 +11,7 @@ from jaxtyping import PyTree
 from mimo_jax.io import machine
 
 AXIS = "data"
+WHOLE, BY_ROWS = PartitionSpec(), PartitionSpec(AXIS)
 
 
 def _identity(tree: PyTree) -> PyTree:
@@ -24,7 +25,8 @@ class Sharding:
 
     def __init__(self, devices: Sequence[Any], deterministic: bool = False) -> None:
         self.mesh, self.platform = Mesh(np.array(devices), (AXIS,)), devices[0].platform
-        self.replicated = NamedSharding(self.mesh, PartitionSpec())
+        self.replicated = NamedSharding(self.mesh, WHOLE)
+        self.by_rows = NamedSharding(self.mesh, BY_ROWS)
         # An option of each program, since XLA_FLAGS is read only once, as JAX starts.
         self.options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
 
@@ -38,14 +40,16 @@ class Sharding:
         """Inside a compiled function: gives each device its part of the first axis."""
         # Pinned first, or XLA splits the draws that came before too, and then has to gather them.
         tree = jax.lax.with_sharding_constraint(tree, self.replicated)
-        return jax.lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec(AXIS)))
+        return jax.lax.with_sharding_constraint(tree, self.by_rows)
 
     def average(self, tree: PyTree) -> PyTree:
         """The mean over devices of what each found from its own rows."""
         return tree
 
-    def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
-        """A function of replicated values, whose results are replicated too."""
+    def compile(
+        self, function: Callable[..., Any], donate: tuple[int, ...] = (), layout: PyTree = WHOLE
+    ) -> Any:
+        """A function whose results are replicated. `layout` says which arguments are not."""
         return jax.jit(
             function,
             out_shardings=self.replicated,
@@ -74,11 +78,12 @@ class PmapSharding(Sharding):
     def average(self, tree: PyTree) -> PyTree:
         return jax.lax.pmean(tree, AXIS)
 
-    def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
+    def compile(
+        self, function: Callable[..., Any], donate: tuple[int, ...] = (), layout: PyTree = WHOLE
+    ) -> Any:
         # With `check_vma`, gradients would arrive summed over devices already.
-        whole = PartitionSpec()
         mapped = jax.shard_map(
-            function, mesh=self.mesh, in_specs=whole, out_specs=whole, check_vma=False
+            function, mesh=self.mesh, in_specs=layout, out_specs=WHOLE, check_vma=False
         )
         return super().compile(mapped, donate)
 

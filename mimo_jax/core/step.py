@@ -14,7 +14,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from mimo_jax.core.batch import Batch, Batching, Feed
 from mimo_jax.core.draws import Purpose, keys_for
 from mimo_jax.core.objective import Loss
-from mimo_jax.core.sharding import Sharding
+from mimo_jax.core.sharding import BY_ROWS, WHOLE, Sharding
 from mimo_jax.nets.network import Network
 
 
@@ -100,7 +100,8 @@ class Learner:
 
     def compiled_step(self) -> Any:
         """`step`, which takes over the buffers of the state that it is given."""
-        return self.sharding.compile(self.step, donate=(0,))
+        feed: list[Any] = [BY_ROWS if name == "fetched" else WHOLE for name in Feed._fields]
+        return self.sharding.compile(self.step, donate=(0,), layout=(WHOLE, WHOLE, Feed(*feed)))
 
     def evaluated_weights(self, state: State) -> PyTree:
         """The average, corrected for its start at 0 as Adam's moments are; else the weights.

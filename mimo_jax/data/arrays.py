@@ -11,6 +11,8 @@ from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import files, numpy_files
 
+MAX_BYTES = 8 * 10**9  # They sit in memory.
+
 
 def save(
     folder: Path, pictures: Any, labels: Any, classes: Sequence[str] | None, size: int
@@ -30,14 +32,14 @@ def save(
         classes = [str(name) for name in names]
     elif labels.dtype.kind not in "iu" or not np.isin(labels, np.arange(len(classes))).all():
         raise UsageError(f"With classes, labels must be whole numbers below {len(classes)}.")
-    pixels = own.blank_images(len(labels), size)
+    pixels = _blank_images(len(labels), size)
     for index, picture in enumerate(pictures):
         pixels[index] = images.pixels(picture, pixels.shape[1:])
     split = Split(pixels, labels.astype(np.int32))
     own.dataset({"train": split}, classes)  # Refuses bad data before anything is written.
     path = folder / f"images-{split.digest()}.npz"
     with files.replacing(path) as file:
-        np.savez(file, images=split.images, labels=split.labels, classes=np.array(classes, str))
+        np.savez(file, images=pixels, labels=split.labels, classes=np.array(classes, str))
     return path
 
 
@@ -51,6 +53,16 @@ def load(path: Path) -> Dataset:
     rows = np.array([f"row {row}" for row in range(len(stored["labels"]))])
     split = Split(stored["images"], stored["labels"], rows)
     return own.dataset({"train": split}, stored["classes"].tolist())
+
+
+def _blank_images(count: int, size: int) -> np.ndarray:
+    if (needed := count * size * size * 3) > MAX_BYTES:
+        raise UsageError(
+            f"{count:,} images at data.size={size} take {needed / 1e9:.1f} GB, and the limit for "
+            f"arrays is {MAX_BYTES / 1e9:.0f} GB. Save them in a folder, or set data.size="
+            f"{int((MAX_BYTES / count / 3) ** 0.5)} or less."
+        )
+    return np.zeros((count, size, size, 3), np.uint8)
 
 
 def _is_missing(label: object) -> bool:

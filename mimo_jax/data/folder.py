@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mimo_jax.data import images, labels_csv, own
+from mimo_jax.data import images, labels_csv, own, preparing
 from mimo_jax.data.listing import SPLIT_WORDS, Entry, Listing
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
-from mimo_jax.io import console
+from mimo_jax.io import console, files
 
 
 def load(place: Path, size: int, first_release: bool = False) -> Dataset:
@@ -23,7 +23,6 @@ def load(place: Path, size: int, first_release: bool = False) -> Dataset:
     root, classes, entries, missing = listing(place, first_release)
     if "train" not in entries:
         raise UsageError(f"No image in {place} is in the train split.")
-    own.check_size(sum(map(len, entries.values())), size)
     splits, unreadable = {}, list(missing)
     for name, listed in entries.items():
         splits[name], left_out = read(name, root, listed, (size, size, 3), not first_release)
@@ -63,23 +62,26 @@ def read(
     title: str, root: Path, entries: list[Entry], shape: tuple[int, ...], use_profile: bool = True
 ) -> tuple[Split, list[str]]:
     """The images that can be read, and the names of the rest."""
-    pixels, kept, unreadable = np.zeros((len(entries), *shape), np.uint8), list[Entry](), []
-    with console.progress(f"Reading {title}", len(entries), "image") as bar:
-        for entry in entries:
-            try:
-                pixels[len(kept)] = images.read(entry.path, shape, use_profile)
-                kept.append(entry)
-            except images.Unreadable as error:
-                console.warn(f"left out {error}")
-                unreadable.append(str(entry.path.relative_to(root)))
-            bar.update()
-    labels = np.array([entry.label for entry in kept], np.int32)
-    names = np.array([entry.path.relative_to(root).as_posix() for entry in kept], str)
+    paths = sorted({entry.path for entry in entries})  # So that new labels need no decoding.
+    prepared, failures = preparing.prepare(
+        f"Reading {title}",
+        (len(paths), *shape),
+        lambda row: images.read(paths[row], shape, use_profile),
+        source=(str(root), title, use_profile),
+        version=(list(map(str, paths)), files.fingerprint(paths), images.RESIZE_RULE),
+    )
+    for error in failures.values():
+        console.warn(f"left out {error}")
+    rows = {path: row for row, path in enumerate(paths) if row not in failures}
+    kept = [entry for entry in entries if entry.path in rows]
     groups = [entry.group for entry in kept]
     split = Split(
-        pixels[: len(kept)], labels, names, None if None in groups else np.array(groups, int)
+        preparing.loaded_if_small(prepared.take(np.array([rows[e.path] for e in kept], int))),
+        np.array([entry.label for entry in kept], np.int32),
+        np.array([entry.path.relative_to(root).as_posix() for entry in kept], str),
+        None if None in groups else np.array(groups, int),
     )
-    return split, unreadable
+    return split, [str(paths[row].relative_to(root)) for row in failures]
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from jaxtyping import UInt8
 from PIL import Image, ImageOps, PngImagePlugin
 
 from mimo_jax.data import viewing
+from mimo_jax.data.splits import Images
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console, files
 
@@ -93,7 +94,7 @@ def read(path: Path, shape: tuple[int, ...], use_profile: bool = True) -> Pixels
         return _fit(image, shape, use_profile)
 
 
-def resized(images: UInt8[np.ndarray, "image _ _ _"], shape: tuple[int, ...]) -> np.ndarray:
+def resized(images: Images, shape: tuple[int, ...]) -> Images:
     """Each image's `pixels`. Those that have the shape already are not copied."""
     if images.shape[1:] == shape:
         return images
@@ -127,14 +128,26 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 
 @contextlib.contextmanager
-def _naming(name: object) -> Iterator[None]:
-    """For decoding: any failure becomes `Unreadable`, and a PNG's metadata may be large."""
-    usual, PngImagePlugin.MAX_TEXT_CHUNK = (
-        PngImagePlugin.MAX_TEXT_CHUNK,
-        PngImagePlugin.MAX_TEXT_MEMORY,
-    )
+def decoding() -> Iterator[None]:
+    """Allows a PNG large metadata, and silences Pillow's warnings of that or of the size.
+
+    Both are settings of the process, so threads that decode must all be within one such block.
+    """
+    _formats()
+    usual = PngImagePlugin.MAX_TEXT_CHUNK
+    PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of odd metadata, or of the size.
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        PngImagePlugin.MAX_TEXT_CHUNK = usual
+
+
+@contextlib.contextmanager
+def _naming(name: object) -> Iterator[None]:
+    """Any failure in decoding becomes `Unreadable`."""
+    try:
+        with decoding():
             yield
     except Image.DecompressionBombError as error:
         raise Unreadable(f"{name}: over {MAX_PIXELS // 10**6} megapixels; shrink it") from error
@@ -142,8 +155,6 @@ def _naming(name: object) -> Iterator[None]:
         raise Unreadable(f"{name}: not an image that Pillow reads") from error
     except Exception as error:  # A damaged file can make a decoder raise nearly anything.
         raise Unreadable(f"{name}: {getattr(error, 'strerror', None) or error}") from error
-    finally:
-        PngImagePlugin.MAX_TEXT_CHUNK = usual
 
 
 @functools.cache

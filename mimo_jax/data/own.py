@@ -1,40 +1,32 @@
-"""What a user's own datasets share: a size limit, drawn splits, and a look at the classes."""
+"""What a user's own datasets share: one size, drawn splits, and a look at the classes."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mimo_jax.data import images
-from mimo_jax.data.splits import Dataset, Split
+from mimo_jax.data import images, preparing
+from mimo_jax.data.splits import Dataset, Images, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console
 
-MAX_BYTES = 8 * 10**9  # The pixels sit in memory, and the training split on every device.
 TEST_FRACTION = 0.1
 _CLASSES_LISTED = 200
 
 
-def check_size(count: int, size: int) -> None:
-    """Refuses more images than the limit allows."""
-    if (needed := count * size * size * 3) > MAX_BYTES:
-        raise UsageError(
-            f"{count:,} images at data.size={size} take {needed / 1e9:.1f} GB, and the limit is "
-            f"{MAX_BYTES / 1e9:.0f} GB. Set data.size={int((MAX_BYTES / count / 3) ** 0.5)} or "
-            "less, or use fewer images."
-        )
-
-
-def blank_images(count: int, size: int) -> np.ndarray:
-    """Room for the images, unless they would pass the limit."""
-    check_size(count, size)
-    return np.zeros((count, size, size, 3), np.uint8)
-
-
 def resized(data: Dataset, size: int) -> Dataset:
     """In colour and at this size, for a pretrained network."""
-    check_size(sum(split.size for split in (data.train, data.val, data.test) if split), size)
-    return data.mapped(lambda pixels: images.resized(pixels, (size, size, 3)))
+    shape = size, size, 3
+
+    def resize(given: Images) -> Images:
+        if given.shape[1:] == shape:
+            return given
+        source = Split(given, np.zeros(len(given), int)).digest(), given.shape
+        return preparing.complete(
+            "Resizing", (len(given), *shape), lambda row: images.pixels(given[row], shape), source
+        )
+
+    return data.mapped(resize)
 
 
 def dataset(splits: Mapping[str, Split], classes: Sequence[str]) -> Dataset:

@@ -1,4 +1,4 @@
-"""Labelled images in memory, and fixed samples of them."""
+"""Labelled images, and fixed samples of them."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
-from jaxtyping import Integer, Real, Shaped, UInt8
+from jaxtyping import Integer, Real, Shaped
 
+from mimo_jax.data.on_disk import OnDisk, in_parts
 from mimo_jax.errors import UsageError
 
 ChannelStatistics = tuple[tuple[float, ...], tuple[float, ...]]  # Means, then deviations.
+Images = Real[np.ndarray, "image height width channel"] | OnDisk
 
 
 class _Pair(NamedTuple):
-    images: Real[np.ndarray, "image height width channel"]  # uint8 pixels, or frozen features.
+    images: Images  # uint8 pixels, or frozen features.
     labels: Integer[np.ndarray, " image"]
 
 
@@ -38,8 +39,11 @@ class Split(_Pair):
         return len(self.labels)
 
     def take(self, indices: np.ndarray) -> Self:
-        columns = *self, self.names, self.groups
-        return type(self)(*(None if column is None else column[indices] for column in columns))
+        images, columns = self.images, (self.labels, self.names, self.groups)
+        return type(self)(
+            images.take(indices) if isinstance(images, OnDisk) else images[indices],
+            *(None if column is None else column[indices] for column in columns),
+        )
 
     def limit(self, count: int | None) -> Self:
         """At most `count` images, across classes in proportion. No seed changes the sample."""
@@ -78,6 +82,8 @@ class Split(_Pair):
         if self.groups is None:
             rank, class_size = _rank_in_class(self.labels)
             return rank, rank, class_size
+        import scipy.sparse  # Slow to import, and only needed here.
+
         _, group = np.unique(self.groups, return_inverse=True)
         votes = scipy.sparse.csr_array((np.ones(self.size), (group, self.labels)))
         sizes = np.bincount(group)
@@ -86,7 +92,9 @@ class Split(_Pair):
 
     def digest(self) -> str:
         """Of the pixels and the labels, in order, and of which images share a group."""
-        content = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        content = hashlib.sha256()
+        for part in in_parts(self.images):
+            content.update(np.ascontiguousarray(part).data)
         content.update(self.labels.astype("<i4").tobytes())
         if self.groups is not None:
             content.update(np.unique(self.groups, return_inverse=True)[1].astype("<i4").tobytes())
@@ -104,7 +112,7 @@ class Dataset(NamedTuple):
     unreadable: tuple[str, ...] = ()  # The files that were left out.
     root: Path | None = None  # The folder that the splits' names are within.
 
-    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+    def mapped(self, change: Callable[[Images], Images]) -> Self:
         """With each split's images changed."""
         splits = {"train": self.train, "val": self.val, "test": self.test}
         changed = {name: s._replace(images=change(s.images)) for name, s in splits.items() if s}
@@ -126,13 +134,11 @@ class Dataset(NamedTuple):
         return self
 
 
-def channel_statistics(
-    images: UInt8[np.ndarray, "image height width channel"],
-) -> ChannelStatistics:
+def channel_statistics(images: Images) -> ChannelStatistics:
     """Each channel's mean and standard deviation, with white as 1."""
     counts = np.zeros((images.shape[-1], 256))
-    for start in range(0, len(images), 1024):  # A float copy of the whole set might not fit.
-        for channel, values in enumerate(np.moveaxis(images[start : start + 1024], -1, 0)):
+    for part in in_parts(images):
+        for channel, values in enumerate(np.moveaxis(part, -1, 0)):
             counts[channel] += np.bincount(values.ravel(), minlength=256)
     shares, levels = counts / counts.sum(axis=1, keepdims=True), np.arange(256) / 255
     mean = shares @ levels

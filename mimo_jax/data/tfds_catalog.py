@@ -2,12 +2,13 @@
 
 import contextlib
 import sys
+import threading
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
 
-from mimo_jax.data import archives, images, own
+from mimo_jax.data import archives, images, own, preparing
 from mimo_jax.data.builders import WholeShardWriter
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import UsageError
@@ -40,20 +41,26 @@ def _load(name: str, manual_dir: str | None, size: int) -> Dataset:
         file_format=None if builder.is_prepared() else "parquet",
     )
     wanted = [split for split in _SPLITS if split in builder.info.splits]
-    own.check_size(sum(builder.info.splits[split].num_examples for split in wanted), size)
     splits = {}
-    for split in wanted:
-        source = builder.as_data_source(split)
-        pixels, labels = own.blank_images(len(source), size), np.zeros(len(source), np.int32)
-        for index in range(len(source)):
-            example = source[index]
-            pixels[index] = images.pixels(example[image_key], pixels.shape[1:])
-            labels[index] = example[label_key]
-        if (labels >= 0).any():  # tfds marks a withheld label as -1.
-            splits[_SPLITS[split]] = Split(pixels, labels).take(labels >= 0)
+    for name in wanted:
+        split = _read(name, builder.as_data_source(name), (image_key, label_key), (size, size, 3))
+        if (split.labels >= 0).any():  # tfds marks a withheld label as -1.
+            splits[_SPLITS[name]] = split.take(split.labels >= 0)
     if "train" not in splits:
         raise UsageError(f"tfds:{name} has no labelled train split.")
     return own.dataset(splits, builder.info.features[label_key].names)
+
+
+def _read(title: str, source: Any, keys: tuple[str, str], shape: tuple[int, ...]) -> Split:
+    labels, one_at_a_time = np.zeros(len(source), np.int32), threading.Lock()
+
+    def read(row: int) -> images.Pixels:
+        with one_at_a_time:
+            example = source[row]
+        image, labels[row] = (example[key] for key in keys)
+        return images.pixels(image, shape)
+
+    return Split(preparing.complete(f"Reading {title}", (len(source), *shape), read), labels)
 
 
 def _keys(info: Any) -> tuple[str, str]:

@@ -22,7 +22,7 @@ def fit(run: Trained, dataset: Dataset) -> Familiarity:
     """
     train = dataset.train
     rows = train.sample(MAX_REFERENCES)
-    features = run.features(train.images[rows])
+    features = run.features(train.take(rows).images)
     # With few images of each class, the tenth nearest would be of another.
     neighbour = int(np.clip(len(rows) // len(dataset.classes) // 4, 1, _NEIGHBOUR))
     fitted = Familiarity(np.asarray(jax.jit(unit)(features), np.float16), neighbour, np.empty(0))

@@ -13,7 +13,7 @@ from mimo_jax.data.corrupted import TYPES
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.splits import Dataset, Split
 from mimo_jax.errors import MimoError, UsageError
-from mimo_jax.evaluation import familiarity, figures, review, robustness
+from mimo_jax.evaluation import familiarity, review, robustness
 from mimo_jax.evaluation.sets import CLEAN, CORRUPTED, SHIFTED, UNFAMILIAR
 from mimo_jax.evaluation.trained import Trained
 from mimo_jax.io import console, machine
@@ -180,6 +180,8 @@ def _strangeness(found: Outputs, fitted: Familiarity) -> unfamiliar.Strangeness:
 
 
 def _draw(run: Trained, metrics: Metrics) -> None:
+    from mimo_jax.evaluation import figures  # Matplotlib would delay the first step.
+
     path, colour = run.folder.path, figures.colour_of(run.spec.values["method"])
     figures.reliability(path / "reliability.png", metrics[CLEAN.key], run.spec.title, colour)
     if "calibrated" in metrics:

@@ -5,10 +5,10 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from jaxtyping import UInt8
 
 from mimo_jax.config.spec import RunSpec
 from mimo_jax.data import images as image_files
+from mimo_jax.data.splits import Images
 from mimo_jax.errors import Diverged
 from mimo_jax.io import console
 from mimo_jax.nets.network import Outputs
@@ -48,16 +48,16 @@ class Trained:
         """Of the training images, if training was balanced."""
         return np.exp(self.predictor.network.log_prior).tolist()
 
-    def outputs(self, images: UInt8[np.ndarray, "image height width channel"]) -> Outputs:
+    def outputs(self, images: Images) -> Outputs:
         """Of all the run's networks, for images of any size. Raises unless they are finite."""
         inputs = self.spec.inputs(image_files.resized(images, self.data.shape))
         found = self.joined(inputs, [self.predictor.outputs(w, inputs) for w in self.weights], np)
         self.check_finite(np.asarray(found.logits))
         return found
 
-    def features(self, images: UInt8[np.ndarray, "image height width channel"]) -> np.ndarray:
-        if self.spec.model.frozen:
-            return self.spec.inputs(images).squeeze((1, 2))
+    def features(self, images: Images) -> np.ndarray:
+        if self.spec.extractor:
+            return self.spec.extractor(images).squeeze((1, 2))
         return np.asarray(self.outputs(images).features)
 
     def joined(self, inputs: Any, parts: Sequence[Outputs], numpy: ModuleType) -> Outputs:

@@ -19,10 +19,15 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def host_memory() -> int:
+    """In bytes."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def device_memory() -> int | None:
     """In bytes, of one device, if it says."""
     if on_cpu():
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return host_memory()
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
@@ -47,5 +52,5 @@ def explaining_memory() -> Iterator[None]:
             raise
         raise MimoError(
             "Out of memory. Lower train.batch_size or model.width; if the images themselves do "
-            f"not fit, set data.train_limit.\n({text.partition(chr(10))[0][:200]})"
+            f"not fit, set data.stream=true.\n({text.partition(chr(10))[0][:200]})"
         ) from error

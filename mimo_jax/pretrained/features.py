@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from jaxtyping import Float, PyTree, UInt8
+from jaxtyping import Float, PyTree
 
 from mimo_jax.core.predictor import Predictor
+from mimo_jax.data.splits import Images
 from mimo_jax.errors import UsageError
 from mimo_jax.io import console, files, machine, numpy_files
 from mimo_jax.nets.network import Backbone
@@ -40,9 +41,7 @@ class Extractor:
     def predictor(self) -> Predictor:
         return Predictor(self.network, _CPU_ROWS if machine.on_cpu() else _ACCELERATOR_ROWS)
 
-    def __call__(
-        self, images: UInt8[np.ndarray, "image height width channel"]
-    ) -> Float[np.ndarray, "image 1 1 feature"]:
+    def __call__(self, images: Images) -> Float[np.ndarray, "image 1 1 feature"]:
         """As images of one pixel, which is what the heads take."""
         keys = [hashlib.sha256(image.tobytes()).hexdigest()[:32] for image in images]
         known = self._stored(keys)

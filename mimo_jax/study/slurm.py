@@ -25,6 +25,7 @@ _POLL_SECONDS = 10
 _DEFAULT_MINUTES = 240  # submitit cannot requeue without one. The user's --time replaces it.
 _MOST_TIMEOUTS = 1000  # submitit's three would give up on a long run in a short queue.
 _DEFAULT_CPUS, _GB_BESIDE_DATA = 2, 8
+_MOST_GB_FOR_DATA = 32  # Larger sets stay on disk, or pass through memory only once.
 
 
 class _Task(submitit.helpers.Checkpointable):
@@ -118,7 +119,8 @@ class Array(NamedTuple):
         options: dict[str, Any] = {} if "no_requeue" in self.options else {"requeue": True}
         if not self.options.keys() & {"mem", "mem_per_cpu", "mem_per_gpu"}:
             # The images are in memory up to three times, as they are split and sent to the device.
-            options["mem"] = f"{_GB_BESIDE_DATA + 3 * data_bytes // 10**9}G"
+            gigabytes = min(3 * data_bytes // 10**9, _MOST_GB_FOR_DATA)
+            options["mem"] = f"{_GB_BESIDE_DATA + gigabytes}G"
         if not self.options.keys() & {"cpus_per_task", "cpus_per_gpu"}:
             options["cpus_per_task"] = _DEFAULT_CPUS
         return {

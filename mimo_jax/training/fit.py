@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from mimo_jax.config.spec import RunSpec
-from mimo_jax.core.batch import Batch, Feed
+from mimo_jax.core.batch import Batch
 from mimo_jax.core.draws import root_key
 from mimo_jax.core.sharding import jit_once
 from mimo_jax.core.step import Learner, State
@@ -19,7 +19,7 @@ from mimo_jax.errors import Interrupted, UsageError
 from mimo_jax.io import console
 from mimo_jax.store.checkpoints import Checkpoints
 from mimo_jax.store.folder import RunFolder
-from mimo_jax.training import hosts, inputs_figure
+from mimo_jax.training import feeding, hosts
 from mimo_jax.training.checkpointing import Checkpointer, starting_state
 from mimo_jax.training.logger import Logger, evaluation_interval
 from mimo_jax.training.loop import Interval, intervals
@@ -40,12 +40,14 @@ def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> 
         return
     train, held = spec.training_splits(dataset)
     evaluate_every = evaluation_interval(spec, data)
+    streams = feeding.should_stream(train) if spec.data.stream is None else spec.data.stream
+    feeds = feeding.from_host if hosts.from_lead(streams) else feeding.from_device
     with Signals() as signals, contextlib.ExitStack() as stack:
         run = intervals(
             learner,
             state,
-            train,
-            key,
+            stack.enter_context(contextlib.closing(feeds(learner, train, key, first))),
+            steps_per_epoch=learner.batching.steps_per_epoch(train.size),
             last_step=last,
             pause_every=[spec.checkpoint.every_steps or last, evaluate_every],
             seconds=spec.log.every_seconds,
@@ -54,6 +56,8 @@ def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> 
         )
         if hosts.is_lead():
             if not (picture := folder.path / "inputs.png").exists() and not spec.model.frozen:
+                from mimo_jax.training import inputs_figure  # A restart needs no Matplotlib.
+
                 inputs_figure.save(picture, _first_batch(learner, state, key, train), data.classes)
             checkpointer = Checkpointer(
                 spec.checkpoint, learner, stack.enter_context(Checkpoints(folder))
@@ -79,7 +83,7 @@ def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> 
 
 
 def _first_batch(learner: Learner, state: State, key: Any, train: Split) -> Batch:
-    feed = Feed.first_epoch(key, train.images, train.labels)
+    feed = feeding.first(learner.batching, train, key)
     batch = jax.device_get(jit_once(learner.batching)(feed, 0, state.augmentation))
     if batch.masks.min() < 0 or not np.allclose(batch.masks.sum(axis=0), 1, atol=1e-3):
         raise UsageError("The method's masks must be at least 0, and sum to 1 over the members.")

@@ -1,17 +1,17 @@
 """The training loop. It queues an interval of steps, and waits for the device only after it."""
 
+import collections
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
-from jaxtyping import PRNGKeyArray
 
-from mimo_jax.core.batch import Feed, epoch_order
+from mimo_jax.core.batch import Feed
 from mimo_jax.core.step import Learner, State, TrainMetrics
-from mimo_jax.data.splits import Split
 from mimo_jax.errors import Diverged
-from mimo_jax.training import hosts
+from mimo_jax.training import feeding, hosts
 from mimo_jax.training.signals import Signals
 
 
@@ -27,9 +27,9 @@ class Interval(NamedTuple):
 def intervals(
     learner: Learner,
     state: State,
-    train: Split,
-    key: PRNGKeyArray,
+    feeds: Iterator[Feed],
     *,
+    steps_per_epoch: int,
     last_step: int,
     pause_every: Sequence[int],
     seconds: float,
@@ -41,21 +41,20 @@ def intervals(
     Their lengths decide only when the host looks; they change nothing that is computed.
     """
     replicate, take_step = learner.sharding.replicate, learner.compiled_step()
-    steps_per_epoch = learner.batching.steps_per_epoch(train.size)
-    step, length, epoch = int(state.step), 1, 0
+    step, length = int(state.step), 1
     state, empty = replicate((state, jax.device_get(TrainMetrics.empty())))
-    feed = replicate(Feed.first_epoch(key, train.images, train.labels))
+    queued = collections.deque[TrainMetrics](maxlen=feeding.AHEAD)
     if after_epoch:
         pause_every = [*pause_every, steps_per_epoch]
     while step < last_step:
         pauses = [(step // every + 1) * every for every in pause_every]
         start, end = step, min(step + length, last_step, *pauses)
         began, totals = time.perf_counter(), empty
-        for step in range(start, end):
-            if epoch != step // steps_per_epoch:
-                epoch = step // steps_per_epoch
-                feed = feed._replace(order=replicate(epoch_order(key, epoch, train.size)))
+        for feed in itertools.islice(feeds, end - start):
+            if feed.fetched is not None and len(queued) == queued.maxlen:
+                jax.block_until_ready(queued[0])  # Each step in the queue holds its images.
             state, totals = take_step(state, totals, feed)
+            queued.append(totals)
         signals.listen()  # Not while the first step compiles, when there is nothing to save.
         step, totals = end, jax.device_get(totals)
         rate = (end - start) / (time.perf_counter() - began)

@@ -95,8 +95,9 @@ def test_two_hosts_train_one_run_through_a_signal_and_a_loss(halfway, unbroken):
     np.testing.assert_allclose(weights(halfway), weights(unbroken), rtol=1e-3, atol=2e-3)
 
 
-def test_two_hosts_resume_with_pmap(halfway, unbroken):
-    hosts = two_hosts(*TINY, "--config.parallel=pmap", f"--workdir={halfway}")
+def test_two_hosts_resume_with_pmap_and_stream_their_rows(halfway, unbroken):
+    flags = "--config.parallel=pmap", "--config.data.stream=true"
+    hosts = two_hosts(*TINY, *flags, f"--workdir={halfway}")
     assert ["Resuming from step 20" in finish(process)[1] for process in hosts] == [True, False]
     assert metrics(halfway)["test"]["nll"] == pytest.approx(
         metrics(unbroken)["test"]["nll"], abs=0.02

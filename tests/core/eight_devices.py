@@ -12,8 +12,9 @@ import numpy as np
 from mimo_jax.cli import process
 from mimo_jax.core.batch import Feed, epoch_order
 from mimo_jax.core.draws import root_key
-from mimo_jax.core.sharding import PmapSharding, Sharding
+from mimo_jax.core.sharding import BY_ROWS, WHOLE, PmapSharding, Sharding
 from mimo_jax.core.step import TrainMetrics
+from mimo_jax.training import feeding
 from tests.support import spec_of
 
 process.configure()
@@ -54,6 +55,22 @@ def batch_statistics(sharding):
     return [float(apply(values)["batch_stats"][name][0]) for name in ("mean", "var")]
 
 
+def streamed_error(sharding):
+    """Between the batches of two steps from the host, and those from the device."""
+    moved, found = dataclasses.replace(learner, sharding=sharding), []
+    layout = Feed(*[WHOLE] * 4, BY_ROWS), WHOLE
+
+    def build(feed, step):
+        pixels, targets, *_ = moved.batching(feed, step, (), sharding.split_rows)
+        return sharding.average(jnp.concatenate([pixels.ravel(), targets.ravel()]))
+
+    for feeds in (feeding.from_device, feeding.from_host):
+        compiled = sharding.compile(build, layout=layout)
+        steps = zip(feeds(moved, dataset.train, key, 19), (19, 20), strict=False)
+        found.append(jax.device_get([compiled(*step) for step in steps]))
+    return float(np.abs(np.subtract(*found)).max())
+
+
 one, eight = Sharding(jax.devices()[:1]), Sharding(jax.devices())
 alone, _, _ = train(one, 1)
 shared, _, program = train(eight, 1)
@@ -69,6 +86,10 @@ found = {
     "feature_map_rows": sorted(set(re.findall(r"f32\[(\d+),8,8,16\]", text))),
     "gathered": re.findall(r"= (\S+) (?:all-gather|all-to-all|collective-permute)[\w-]*\(", text),
     "batch_statistics": batch_statistics(Sharding(jax.devices()[:2])),
+    "streamed_errors": [
+        streamed_error(Sharding(jax.devices()[:3])),
+        streamed_error(PmapSharding(jax.devices()[:2])),
+    ],
     "pmap_losses": losses,
     "pmap_drift": float(np.ptp(jax.device_get(copies), axis=0).max()),
 }

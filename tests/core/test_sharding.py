@@ -93,3 +93,7 @@ def test_deterministic_is_an_option_of_the_program_and_so_works_after_jax_has_st
             spec_of("digits_mimo", deterministic=True, parallel=parallel).sharding().compile(abs)
         )
         assert options == {"xla_gpu_deterministic_ops": True}
+
+
+def test_streamed_rows_reach_their_devices_even_if_the_shares_are_unequal(eight):
+    assert eight["streamed_errors"] == [0, 0]

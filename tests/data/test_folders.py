@@ -11,7 +11,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from mimo_jax.data import folder, images, own, tfds_catalog
+from mimo_jax.data import arrays, folder, images, own, tfds_catalog
 from mimo_jax.errors import UsageError
 from tests.support import ROOT, spec_of, write_photos
 
@@ -162,9 +162,10 @@ def test_names_in_an_old_encoding_stay_apart(tmp_path):
     assert folder.load(tmp_path, 8).classes == (r"\xea\xee\xf2", r"\xef\xb8\xf1")
 
 
-def test_too_many_pixels_are_refused_with_a_size_that_fits():
-    with pytest.raises(UsageError, match="Set data.size=163 or less"):
-        own.blank_images(100_000, 224)
+def test_too_many_arrays_are_refused_with_a_size_that_fits(tmp_path):
+    images = np.zeros((100_000, 1, 1), np.uint8)
+    with pytest.raises(UsageError, match="set data.size=163 or less"):
+        arrays.save(tmp_path, images, np.arange(len(images)) % 2, None, 224)
 
 
 class GreyLevels(tfds.core.GeneratorBasedBuilder):

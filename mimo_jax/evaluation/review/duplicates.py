@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 from PIL import Image
 
-from mimo_jax.data.splits import Split
+from mimo_jax.data.splits import Images, Split
 from mimo_jax.evaluation.review.findings import Photo, Row
 
 MAX_IMAGES = 100_000  # Every pair is compared.
@@ -18,9 +18,7 @@ _ROWS_AT_ONCE = 512
 Vectors = Float[np.ndarray, "image feature"]
 
 
-def find(
-    splits: Mapping[str, Split], features: Callable[[np.ndarray], Vectors] | None
-) -> list[Row]:
+def find(splits: Mapping[str, Split], features: Callable[[Images], Vectors] | None) -> list[Row]:
     """Each image's closest such partner by pixels, and by `features`. The most alike come first."""
     photos = [Photo(name, row) for name, split in splits.items() for row in range(split.size)]
     places = np.concatenate([s.labels * len(splits) + n for n, s in enumerate(splits.values())])
@@ -38,7 +36,7 @@ def find(
     ]
 
 
-def _thumbnails(images: UInt8[np.ndarray, "image height width 3"]) -> Vectors:
+def _thumbnails(images: Images) -> Vectors:
     """Less each colour's mean, so that a plain background does not make two images alike."""
     small = np.array(
         [Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BOX) for image in images],
