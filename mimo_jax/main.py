@@ -68,7 +68,7 @@ def main(words: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
     try:
         flags = _parse(sys.argv[1:] if words is None else words)
-        process.configure()
+        process.configure(one_host=not any(map(vars(flags).get, ("coordinator", "distributed"))))
         for plugin in flags.plugin:
             from mimo_jax.config import files
 

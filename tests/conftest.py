@@ -7,6 +7,7 @@ import hypothesis
 import pytest
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "1"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling is most of what the tests cost.
 hypothesis.settings.register_profile(
     "quick", derandomize=True, max_examples=25, deadline=None, database=None

@@ -14,6 +14,7 @@ from mimo_jax.core.sharding import jit_once
 from mimo_jax.core.step import Learner, TrainMetrics
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.splits import Dataset, Split
+from mimo_jax.io.machine import split_into_cores
 from mimo_jax.training.provenance import provenance
 
 from .cases import CELLS, Case
@@ -36,6 +37,7 @@ def set_up(case: Case, precision: str = "auto") -> tuple[RunSpec, DataFacts, Lea
 
 class Ours:
     def __init__(self, case: Case) -> None:
+        split_into_cores()
         spec, data, learner, feed = set_up(case)
         self.flop_per_image = spec.cost(data).predict_flop
         state = jit_once(functools.partial(learner.init, image_shape=data.shape))(feed.key)

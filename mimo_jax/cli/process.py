@@ -19,10 +19,14 @@ from mimo_jax.io import files
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
-def configure() -> None:
-    """Keeps compiled programs on disk, and a failed save's echoes off the screen."""
+def configure(one_host: bool = True) -> None:
+    """Uses every core, keeps compiled programs, and keeps a failed save's echoes off the screen."""
     import jax
 
+    from mimo_jax.io import machine
+
+    if one_host:
+        machine.split_into_cores()
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(files.cache_folder("compiled")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

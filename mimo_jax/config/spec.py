@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -31,7 +30,7 @@ from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.splits import Dataset, Images, Split
 from mimo_jax.errors import UsageError
 from mimo_jax.io import machine
-from mimo_jax.nets.cost import Cost, cost_of, count
+from mimo_jax.nets.cost import Cost, cost_of, count, suits_a_device_a_core
 from mimo_jax.nets.network import Network
 from mimo_jax.nets.trunks import Trunk
 from mimo_jax.pretrained.features import Extractor
@@ -227,10 +226,14 @@ class RunSpec:
         automatic = "float32" if machine.on_cpu() or self.model.frozen else "bfloat16"
         return jnp.dtype(automatic if self.precision == "auto" else self.precision)
 
-    def sharding(self) -> Sharding:
+    def sharding(self, data: DataFacts | None = None) -> Sharding:
         """Over all devices. Refuses a batch that they cannot share."""
-        sharding = SHARDINGS[self.parallel](jax.devices(), self.deterministic)
-        rows, devices = self.train.batch_size, jax.device_count()
+        # Under pmap, sharing the rows among cores would change what BatchNorm sees.
+        core_rows = self._core_rows(data) if data and self.parallel == "jit" else 1
+        sharding = SHARDINGS[self.parallel](
+            machine.devices(core_rows=core_rows), self.deterministic
+        )
+        rows, devices = self.train.batch_size, sharding.mesh.size
         if sharding.needs_equal_shares and rows % devices:
             unit = math.lcm(devices, self.train.batch_repetition)
             raise UsageError(
@@ -261,8 +264,16 @@ class RunSpec:
         )
 
     def predictor(self, data: DataFacts) -> Predictor:
-        sharding = Sharding(jax.local_devices(), self.deterministic)
-        return Predictor(self.network(data), self.train.batch_size, sharding)
+        devices = machine.devices(local=True, core_rows=self._core_rows(data))
+        return Predictor(
+            self.network(data), self.train.batch_size, Sharding(devices, self.deterministic)
+        )
+
+    def _core_rows(self, data: DataFacts) -> int:
+        rows = self.train.batch_size
+        return (
+            rows if suits_a_device_a_core(self.network(data), self.input_shape(data), rows) else 1
+        )
 
     def batching(self, data: DataFacts) -> Batching:
         return Batching(
@@ -321,7 +332,7 @@ class RunSpec:
             loss=self.loss(data),
             optimizer=self.optimizer.build(self.schedule(data), network.decayed),
             ema=self.train.ema,
-            sharding=sharding or self.sharding(),
+            sharding=sharding or self.sharding(data),
         )
 
     def cost(self, data: DataFacts) -> Cost:

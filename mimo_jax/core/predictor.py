@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree, Real
 
 from mimo_jax.core.sharding import Sharding
+from mimo_jax.io import machine
 from mimo_jax.nets.network import Network, Outputs
 
 
@@ -27,7 +28,7 @@ class Predictor:
     def __init__(
         self, network: Network, training_rows: int, sharding: Sharding | None = None
     ) -> None:
-        self.network, self.sharding = network, sharding or Sharding(jax.local_devices())
+        self.network, self.sharding = network, sharding or Sharding(machine.devices(local=True))
         # Without gradients, an accelerator has room for more rows than it trained with.
         rows = training_rows * (1 if self.sharding.platform == "cpu" else 4)
         self.rows = math.ceil(rows / self.sharding.mesh.size) * self.sharding.mesh.size

@@ -1,5 +1,6 @@
 """Runs one step function over devices. State is replicated and only the rows are split."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ class Sharding:
         self.by_rows = NamedSharding(self.mesh, BY_ROWS)
         # An option of each program, since XLA_FLAGS is read only once, as JAX starts.
         self.options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
+        if self.platform == "cpu":  # The default keeps more alive, so as to run several at once.
+            self.options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
 
     def replicate(self, tree: PyTree) -> PyTree:
         """Puts values that every host holds alike on every device."""
@@ -50,8 +53,14 @@ class Sharding:
         self, function: Callable[..., Any], donate: tuple[int, ...] = (), layout: PyTree = WHOLE
     ) -> Any:
         """A function whose results are replicated. `layout` says which arguments are not."""
+
+        @functools.wraps(function)
+        def on_mesh(*arguments: Any) -> Any:
+            with jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh):
+                return function(*arguments)
+
         return jax.jit(
-            function,
+            on_mesh if self.platform == "cpu" else function,  # A CPU's convolutions ask for it.
             out_shardings=self.replicated,
             donate_argnums=donate,
             compiler_options=self.options,

@@ -4,15 +4,40 @@ import collections
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 
 from mimo_jax.errors import MimoError
 
+_MOST_CORE_DEVICES = 8  # Each holds a copy of the weights, and needs some rows of a batch.
+_is_split = False
+
 
 def cores() -> int:
     """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def split_into_cores() -> None:
+    """Makes a CPU device of each core, unless JAX has started or was told how many to make."""
+    global _is_split
+    was_told = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not was_told and jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
+        with contextlib.suppress(RuntimeError):  # It has started.
+            jax.config.update("jax_num_cpu_devices", min(cores(), _MOST_CORE_DEVICES))
+            _is_split = True
+
+
+def devices(local: bool = False, core_rows: int = 1) -> list[Any]:
+    """Those of all hosts, or of this one.
+
+    A CPU that was split is still one device, unless its cores are to share `core_rows` equally.
+    """
+    found = jax.local_devices() if local else jax.devices()
+    if _is_split and on_cpu():
+        return found[: max(n for n in range(1, len(found) + 1) if core_rows % n == 0)]
+    return found
 
 
 def on_cpu() -> bool:
@@ -33,7 +58,7 @@ def device_memory() -> int | None:
 
 def describe_devices() -> str:
     """As in "8 × TPU v5 lite on 2 hosts"."""
-    kinds = collections.Counter(device.device_kind for device in jax.devices())
+    kinds = collections.Counter(device.device_kind for device in devices())
     text = ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
     if on_cpu():
         text += f" ({cores()} {'core' if cores() == 1 else 'cores'})"

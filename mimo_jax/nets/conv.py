@@ -18,13 +18,27 @@ def convolve(
     stride: int,
 ) -> Float[Array, "row new_height new_width outputs"]:
     """Chooses when lowering, so that an export carries each platform's own kernel."""
+    on_cpu = functools.partial(cpu_conv.convolve, stride=stride)
+    if by_rows := _rows_over_cpus(x):  # So that each device makes chunks of its own rows.
+        return jax.shard_map(
+            on_cpu, in_specs=(by_rows, jax.P()), out_specs=by_rows, check_vma=False
+        )(x, kernel)
     return jax.lax.platform_dependent(
         x,
         kernel,
-        cpu=functools.partial(cpu_conv.convolve, stride=stride),
+        cpu=on_cpu,
         cuda=lambda x, kernel: cpu_conv.plain(x, _settled(kernel), stride),
         default=functools.partial(cpu_conv.plain, stride=stride),
     )
+
+
+def _rows_over_cpus(x: Array) -> jax.P | None:
+    """How the rows are split, if several CPU devices share them equally under `jit`."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.size > 1 and mesh.are_all_axes_auto and x.shape[0] % mesh.size == 0:
+        is_cpu = mesh.abstract_device and mesh.abstract_device.device_kind == "cpu"
+        return jax.P(mesh.axis_names) if is_cpu else None
+    return None
 
 
 @jax.custom_vjp

@@ -38,6 +38,12 @@ def cost_of(network: Network, image_shape: tuple[int, ...], rows: int, copies: i
     return Cost(parameters, flop * network.members / network.inputs, 3.0 * flop * rows)
 
 
+def suits_a_device_a_core(network: Network, image_shape: tuple[int, ...], rows: int) -> bool:
+    """Whether a copy for each core is cheap, and a step is long enough to be worth sharing out."""
+    counts = count(network, image_shape)
+    return counts.parameters <= 5e6 and counts.flop * rows >= 1e9
+
+
 def assumed_rate(accelerated: bool) -> float:
     """In FLOP a second."""
     return _ACCELERATOR_RATE if accelerated else _CPU_CORE_RATE * machine.cores()

@@ -3,21 +3,17 @@
 XLA's forward convolution is quick, but its gradients are several times slower.
 """
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mimo_jax.io import machine
-from mimo_jax.nets import winograd
+from mimo_jax.nets import chunks, winograd
 
 Maps = Float[Array, "row _ _ _"]
 Kernel = Float[Array, "size size inputs outputs"]
 
 _NARROW_CHANNELS = 16  # Up to this, XLA picks a convolution that is slow on each core.
-_CACHED_PIXELS = 4096
 _WIDEST_KERNEL = 31  # Each tap is a slice of its own, and thousands would take hours to compile.
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
@@ -41,7 +37,7 @@ def convolve(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
 
 def _forward(x: Array, kernel: Array, stride: int) -> Array:
     if (len(kernel), stride) != (3, 1):
-        return _product(x, kernel, stride)
+        return chunks.mapped(lambda x: _product(x, kernel, stride), x)
     if winograd.suits(x, kernel):
         return winograd.convolve(x, kernel)
     if max(kernel.shape[2:]) <= _NARROW_CHANNELS and x.shape[2] % 4 == 0:
@@ -52,16 +48,11 @@ def _forward(x: Array, kernel: Array, stride: int) -> Array:
 def _backward(stride: int, saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, kernel = saved
     if (len(kernel), stride) != (3, 1):
-
-        def patch_gradient(x: Array, cotangent: Array) -> Array:
-            return _over_pixels(_patches(x, len(kernel), stride), cotangent).reshape(kernel.shape)
-
-        (for_x,) = jax.linear_transpose(lambda x: _product(x, kernel, stride), x)(cotangent)
-        return for_x, _over_rows(patch_gradient, x, cotangent)
+        return _product_gradients(x, kernel, stride, cotangent)
     for_x = _forward(cotangent, kernel[::-1, ::-1].swapaxes(2, 3), 1)
     if winograd.suits(x, kernel):
         return for_x, winograd.kernel_gradient(x, cotangent)
-    return for_x, _over_rows(_shifted_gradient, x, cotangent)
+    return for_x, chunks.summed(_shifted_gradient, x, cotangent)
 
 
 _convolve = jax.custom_vjp(_forward, nondiff_argnums=(2,))
@@ -78,6 +69,19 @@ def _side_by_side(x: Array, kernel: Array, pixels: int) -> Array:
 
 def _product(x: Array, kernel: Array, stride: int) -> Array:
     return _patches(x, len(kernel), stride) @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def _product_gradients(
+    x: Array, kernel: Array, stride: int, cotangent: Array
+) -> tuple[Array, Array]:
+    def for_x(cotangent: Array) -> Array:
+        rows = x[: len(cotangent)]  # Only their shape matters.
+        return jax.linear_transpose(lambda x: _product(x, kernel, stride), rows)(cotangent)[0]
+
+    def for_kernel(x: Array, cotangent: Array) -> Array:
+        return _over_pixels(_patches(x, len(kernel), stride), cotangent).reshape(kernel.shape)
+
+    return chunks.mapped(for_x, cotangent), chunks.summed(for_kernel, x, cotangent)
 
 
 def _patches(x: Array, size: int, stride: int) -> Array:
@@ -97,21 +101,6 @@ def _shifted_gradient(x: Array, cotangent: Array) -> Array:
     columns = jnp.concatenate([wide[:, :, j : j + width] for j in (0, 1, 2)], axis=-1)
     rows = jnp.concatenate([tall[:, i : i + height] for i in (2, 1, 0)], axis=-1)
     return _over_pixels(columns, rows).reshape(3, inputs, 3, -1).transpose(2, 0, 1, 3)
-
-
-def _over_rows(gradient: Callable[[Array, Array], Array], x: Array, cotangent: Array) -> Array:
-    """One core takes a few rows at a time, so that their shifted copies stay in its cache.
-
-    Several cores would lose more than that saves in sharing out each small product.
-    """
-    rows, height, width, _ = x.shape
-    most = _CACHED_PIXELS // (height * width)
-    if machine.cores() > 1 or rows <= most:
-        return gradient(x, cotangent)
-    size = max((size for size in range(1, most + 1) if rows % size == 0), default=1)
-    chunks = [array.reshape(-1, size, *array.shape[1:]) for array in (x, cotangent)]
-    zero = jnp.zeros_like(jax.eval_shape(gradient, x, cotangent))
-    return jax.lax.scan(lambda total, chunk: (total + gradient(*chunk), None), zero, chunks)[0]
 
 
 def _over_pixels(a: Array, b: Array) -> Array:

@@ -110,7 +110,7 @@ class Network(nn.Module):
     @nn.nowrap
     def layers(self, train: bool) -> Layers:
         """What the stems and the trunk are built from."""
-        # Folding gains nothing on a CPU, and its rounding would change what a float32 run gives.
+        # Folding gains little on a CPU, and lacks options that a plugin's trunk may be using.
         batch_norm = nn.BatchNorm if self.dtype == jnp.float32 else norm.BatchNorm
         return Layers(
             conv=functools.partial(Conv, dtype=self.dtype),

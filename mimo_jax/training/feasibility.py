@@ -1,7 +1,5 @@
 """Refuses a run that would hang or exhaust the machine, before anything is allocated."""
 
-import jax
-
 from mimo_jax.config.spec import RunSpec
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.errors import UsageError
@@ -15,7 +13,7 @@ def check(spec: RunSpec, data: DataFacts) -> None:
     """The memory that this counts is a lower bound, so it refuses nothing that could run."""
     check_shapes(spec, data)
     counts = cost.count(spec.network(data), spec.input_shape(data))
-    rows = spec.train.batch_size / jax.device_count()
+    rows = spec.train.batch_size / len(machine.devices())
     needed = (
         _BYTES_A_PARAMETER * counts.parameters + rows * counts.activations * spec.dtype.itemsize
     )

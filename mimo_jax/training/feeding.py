@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from mimo_jax.core.batch import Batching, Feed, epoch_order
-from mimo_jax.core.sharding import jit_once
+from mimo_jax.core.sharding import Sharding, jit_once
 from mimo_jax.core.step import Learner
 from mimo_jax.data.on_disk import OnDisk
 from mimo_jax.data.splits import Split
@@ -19,15 +19,17 @@ from mimo_jax.io import machine
 
 AHEAD = 3  # Steps whose images are being read. As many more may wait on the device.
 _PLANNED_AT_ONCE = 128  # Steps. The device makes the plan, and so the host must wait for it.
+_MOST_COPIED_BYTES = 5e8  # A CPU's devices share one memory, and each would hold all the images.
 
 Feeds = Generator[Feed, None, None]
 Plan = Int[np.ndarray, "row member source"]
 
 
-def should_stream(train: Split) -> bool:
+def should_stream(train: Split, sharding: Sharding) -> bool:
     """Images on disk are left there, unless an accelerator has ample room for them."""
     if not isinstance(train.images, OnDisk):
-        return False
+        further_copies = len(sharding.mesh.local_devices) - 1 if machine.on_cpu() else 0
+        return further_copies * train.images.nbytes > _MOST_COPIED_BYTES
     room = min(machine.host_memory(), machine.device_memory() or math.inf)
     return machine.on_cpu() or train.images.nbytes > room / 4
 

@@ -40,7 +40,8 @@ def fit(spec: RunSpec, dataset: Dataset, data: DataFacts, folder: RunFolder) -> 
         return
     train, held = spec.training_splits(dataset)
     evaluate_every = evaluation_interval(spec, data)
-    streams = feeding.should_stream(train) if spec.data.stream is None else spec.data.stream
+    if (streams := spec.data.stream) is None:
+        streams = feeding.should_stream(train, learner.sharding)
     feeds = feeding.from_host if hosts.from_lead(streams) else feeding.from_device
     with Signals() as signals, contextlib.ExitStack() as stack:
         run = intervals(

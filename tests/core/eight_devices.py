@@ -14,6 +14,8 @@ from mimo_jax.core.batch import Feed, epoch_order
 from mimo_jax.core.draws import root_key
 from mimo_jax.core.sharding import BY_ROWS, WHOLE, PmapSharding, Sharding
 from mimo_jax.core.step import TrainMetrics
+from mimo_jax.io import machine
+from mimo_jax.nets import conv, cpu_conv
 from mimo_jax.training import feeding
 from tests.support import spec_of
 
@@ -71,6 +73,27 @@ def streamed_error(sharding):
     return float(np.abs(np.subtract(*found)).max())
 
 
+def convolution_errors(sharding):
+    """Of a result and both gradients, against XLA's own. Each device has two chunks of rows."""
+    random = np.random.default_rng(0)
+    x, kernel = (np.float32(random.normal(size=s)) for s in [(16, 32, 32, 16), (3, 3, 16, 16)])
+
+    def with_gradients(convolve, x, kernel):
+        y, backward = jax.vjp(lambda x, kernel: convolve(x, kernel, 1), x, kernel)
+        return y, *backward(jnp.cos(x))
+
+    ours = sharding.compile(lambda x, k: with_gradients(conv.convolve, sharding.split_rows(x), k))
+    assert "f32[2,4,32,32,16]" in ours.lower(x, kernel).compile().as_text()
+    pairs = zip(ours(x, kernel), with_gradients(cpu_conv.plain, x, kernel), strict=True)
+    return [float(np.linalg.norm(np.subtract(a, b)) / np.linalg.norm(b)) for a, b in pairs]
+
+
+def core_devices(name="cifar10_mimo", width=1, **overrides):
+    """How many of the eight a run takes, had the command line made them out of cores."""
+    machine._is_split, spec = True, spec_of(name, model__width=width, **overrides)
+    return spec.sharding(spec.expected_data() or data).mesh.size
+
+
 one, eight = Sharding(jax.devices()[:1]), Sharding(jax.devices())
 alone, _, _ = train(one, 1)
 shared, _, program = train(eight, 1)
@@ -92,5 +115,13 @@ found = {
     ],
     "pmap_losses": losses,
     "pmap_drift": float(np.ptp(jax.device_get(copies), axis=0).max()),
+    "convolution_errors": convolution_errors(Sharding(jax.devices()[:2])),
+    "core_devices": {
+        "narrow": core_devices(),
+        "100 rows": core_devices(train__batch_size=100),
+        "pmap": core_devices(parallel="pmap"),
+        "wide": core_devices(width=10),
+        "little work": core_devices("digits_mimo"),
+    },
 }
 print(json.dumps(found))

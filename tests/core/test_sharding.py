@@ -35,6 +35,33 @@ def test_rows_are_split_and_never_gathered(eight):
     assert eight["gathered"] == []
 
 
+def test_cpu_devices_convolve_their_own_rows_in_chunks(eight):
+    assert max(eight["convolution_errors"]) < 2e-5
+
+
+def test_only_a_narrow_network_with_enough_to_do_takes_a_device_for_each_core(eight):
+    expected = {"narrow": 8, "100 rows": 5, "pmap": 1, "wide": 1, "little work": 1}
+    assert eight["core_devices"] == expected
+
+
+@pytest.mark.parametrize(
+    ("told", "devices"),
+    [
+        ({}, [4, 1]),
+        ({"JAX_NUM_CPU_DEVICES": "3"}, [3, 3]),
+        ({"XLA_FLAGS": "--xla_force_host_platform_device_count=3"}, [3, 3]),
+    ],
+)
+def test_cores_become_devices_unless_jax_was_told_how_many_to_make(told, devices):
+    script = (
+        "import jax; from mimo_jax.io import machine; machine.cores = lambda: 4; "
+        "machine.split_into_cores(); print([jax.device_count(), len(machine.devices())])"
+    )
+    untold = {name: value for name, value in os.environ.items() if name != "JAX_NUM_CPU_DEVICES"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=untold | told)
+    assert json.loads(printed) == devices
+
+
 def test_batch_norm_sees_the_whole_batch_under_jit(eight):
     assert eight["batch_statistics"] == [1, 1]
 
@@ -92,7 +119,7 @@ def test_deterministic_is_an_option_of_the_program_and_so_works_after_jax_has_st
         options = (
             spec_of("digits_mimo", deterministic=True, parallel=parallel).sharding().compile(abs)
         )
-        assert options == {"xla_gpu_deterministic_ops": True}
+        assert options["xla_gpu_deterministic_ops"]
 
 
 def test_streamed_rows_reach_their_devices_even_if_the_shares_are_unequal(eight):

@@ -83,9 +83,10 @@ def test_dropout_pays_for_its_passes_in_prediction_alone():
     [
         ((2, 8, 4, 64), 3, 72, 1),  # Winograd
         ((2, 7, 14, 64), 3, 64, 1),  # Its last tiles overhang
+        ((6, 30, 32, 16), 3, 24, 1),  # On one core, three rows at a time
         ((2, 5, 8, 3), 3, 16, 1),  # Four pixels side by side
         ((6, 32, 32, 8), 3, 8, 1),  # Two side by side, and on one core three rows at a time
-        ((5, 32, 32, 3), 3, 4, 2),
+        ((6, 64, 64, 3), 3, 4, 2),
         ((2, 5, 7, 3), 3, 4, 1),
         ((2, 2, 2, 3), 3, 4, 1),
         ((2, 7, 8, 3), 3, 4, 2),
