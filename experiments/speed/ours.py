@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from mimo_jax.cli.process import configure_cpu
 from mimo_jax.config.spec import RunSpec
 from mimo_jax.core.batch import Feed
 from mimo_jax.core.draws import root_key
@@ -14,7 +15,6 @@ from mimo_jax.core.sharding import jit_once
 from mimo_jax.core.step import Learner, TrainMetrics
 from mimo_jax.data.facts import DataFacts
 from mimo_jax.data.splits import Dataset, Split
-from mimo_jax.io.machine import split_into_cores
 from mimo_jax.training.provenance import provenance
 
 from .cases import CELLS, Case
@@ -37,7 +37,7 @@ def set_up(case: Case, precision: str = "auto") -> tuple[RunSpec, DataFacts, Lea
 
 class Ours:
     def __init__(self, case: Case) -> None:
-        split_into_cores()
+        configure_cpu()
         spec, data, learner, feed = set_up(case)
         self.flop_per_image = spec.cost(data).predict_flop
         state = jit_once(functools.partial(learner.init, image_shape=data.shape))(feed.key)

@@ -16,17 +16,15 @@ from typing import Any
 from mimo_jax.errors import Interrupted
 from mimo_jax.io import files
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # From malloc.h.
+_LARGEST_KEPT_BYTES = 2**29  # The heap comes to hold two or three work spaces, so not huge ones.
 
 
 def configure(one_host: bool = True) -> None:
     """Uses every core, keeps compiled programs, and keeps a failed save's echoes off the screen."""
     import jax
 
-    from mimo_jax.io import machine
-
-    if one_host:
-        machine.split_into_cores()
+    configure_cpu(one_host)
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(files.cache_folder("compiled")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -34,6 +32,29 @@ def configure(one_host: bool = True) -> None:
         # XLA's autotuning folder is not made for several runs that write to it at once.
         jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     silence_checkpoint_echoes()
+
+
+def configure_cpu(one_host: bool = True) -> None:
+    """A device for each core; and what is free after a compilation goes back to the system."""
+    import jax
+
+    from mimo_jax.io import machine
+
+    if one_host:
+        machine.split_into_cores()
+    _trim_after_compiling(jax.monitoring)
+
+
+@functools.cache  # Once for the process.
+def _trim_after_compiling(monitoring: Any) -> None:
+    """The compiler's leavings split the freed work space, so the next step would take a second."""
+
+    def trim(event: str, *_: object, **__: object) -> None:
+        if event.endswith("backend_compile_duration"):
+            ctypes.CDLL(None).malloc_trim(0)
+
+    if platform.libc_ver()[0] == "glibc":
+        monitoring.register_event_duration_secs_listener(trim)
 
 
 def prepare_worker() -> None:
@@ -50,8 +71,11 @@ def keep_freed_memory() -> None:
     installed = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
     cpu_only = os.environ.get("JAX_PLATFORMS") == "cpu" or not installed
     if cpu_only and platform.libc_ver()[0] == "glibc":
-        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
-            ctypes.CDLL(None).mallopt(option, value)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        if not mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BYTES):  # An old glibc stops at 32 MB.
+            mallopt(_M_MMAP_MAX, 0)
 
 
 @contextlib.contextmanager
