@@ -68,7 +68,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
     try:
         flags = _parse(sys.argv[1:] if words is None else words)
-        process.configure(one_host=not any(map(vars(flags).get, ("coordinator", "distributed"))))
+        joins_hosts = flags.command == "train" and (flags.coordinator or flags.distributed)
+        process.configure(one_host=not joins_hosts)
         for plugin in flags.plugin:
             from mimo_jax.config import files
 

@@ -8,7 +8,7 @@ import time
 
 import jax
 
-from mimo_jax.cli.process import keep_freed_memory
+from mimo_jax.cli.process import configure_cpu, keep_freed_memory
 from mimo_jax.core.step import TrainMetrics
 from mimo_jax.data import preparing
 from mimo_jax.data.splits import Split
@@ -27,6 +27,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7, help="turns that each side takes")
     flags = parser.parse_args()
     keep_freed_memory()
+    configure_cpu()
 
     _, data, learner, feed = ours.set_up(flags.case)
     images, labels = flags.case.data()

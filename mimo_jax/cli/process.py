@@ -36,25 +36,24 @@ def configure(one_host: bool = True) -> None:
 
 def configure_cpu(one_host: bool = True) -> None:
     """A device for each core; and what is free after a compilation goes back to the system."""
-    import jax
-
     from mimo_jax.io import machine
 
     if one_host:
         machine.split_into_cores()
-    _trim_after_compiling(jax.monitoring)
+    _trim_after_compiling()
 
 
 @functools.cache  # Once for the process.
-def _trim_after_compiling(monitoring: Any) -> None:
-    """The compiler's leavings split the freed work space, so the next step would take a second."""
+def _trim_after_compiling() -> None:
+    """The compiler's leavings split the freed work space, so the next step would take another."""
+    import jax
 
     def trim(event: str, *_: object, **__: object) -> None:
         if event.endswith("backend_compile_duration"):
             ctypes.CDLL(None).malloc_trim(0)
 
     if platform.libc_ver()[0] == "glibc":
-        monitoring.register_event_duration_secs_listener(trim)
+        jax.monitoring.register_event_duration_secs_listener(trim)
 
 
 def prepare_worker() -> None:

@@ -230,10 +230,9 @@ class RunSpec:
         """Over all devices. Refuses a batch that they cannot share."""
         # Under pmap, sharing the rows among cores would change what BatchNorm sees.
         core_rows = self._core_rows(data) if data and self.parallel == "jit" else 1
-        sharding = SHARDINGS[self.parallel](
-            machine.devices(core_rows=core_rows), self.deterministic
-        )
-        rows, devices = self.train.batch_size, sharding.mesh.size
+        chosen = machine.devices(core_rows=core_rows)
+        sharding = SHARDINGS[self.parallel](chosen, self.deterministic)
+        rows, devices = self.train.batch_size, len(chosen)
         if sharding.needs_equal_shares and rows % devices:
             unit = math.lcm(devices, self.train.batch_repetition)
             raise UsageError(
@@ -265,15 +264,13 @@ class RunSpec:
 
     def predictor(self, data: DataFacts) -> Predictor:
         devices = machine.devices(local=True, core_rows=self._core_rows(data))
-        return Predictor(
-            self.network(data), self.train.batch_size, Sharding(devices, self.deterministic)
-        )
+        sharding = Sharding(devices, self.deterministic)
+        return Predictor(self.network(data), self.train.batch_size, sharding)
 
     def _core_rows(self, data: DataFacts) -> int:
-        rows = self.train.batch_size
-        return (
-            rows if suits_a_device_a_core(self.network(data), self.input_shape(data), rows) else 1
-        )
+        """The rows that a CPU's cores share as devices; with 1, they stay one device."""
+        network, rows = self.network(data), self.train.batch_size
+        return rows if suits_a_device_a_core(network, self.input_shape(data), rows) else 1
 
     def batching(self, data: DataFacts) -> Batching:
         return Batching(

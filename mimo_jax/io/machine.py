@@ -35,7 +35,7 @@ def devices(local: bool = False, core_rows: int = 1) -> list[Any]:
     A CPU that was split is still one device, unless its cores are to share `core_rows` equally.
     """
     found = jax.local_devices() if local else jax.devices()
-    if _is_split and on_cpu():
+    if _is_split and on_cpu() and jax.process_count() == 1:
         return found[: max(n for n in range(1, len(found) + 1) if core_rows % n == 0)]
     return found
 
